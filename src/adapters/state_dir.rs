@@ -13,6 +13,7 @@ use crate::wire::Pki;
 
 const PAUSE_FILE: &str = "paused";
 const ORDER_FILE: &str = "restore/order.json";
+const SET_ASIDE: &str = "earlier.json";
 
 #[derive(Debug, thiserror::Error)]
 #[error("another orbkeeper is using {}; stop it first", .0.display())]
@@ -89,16 +90,27 @@ impl StateDir {
         self.path.join("etcd-snapshots")
     }
 
-    /// The order comes last, so the daemon never finds one without its backup.
+    /// The order comes last, so the daemon never finds one without its backup. An earlier one is
+    /// set aside until this one is over: it may be under way, and hold the only copy of the keys.
     pub fn order_restore(&self, order: &RestoreOrder, pki: &Pki, snapshot: &Path) -> Result<()> {
-        let earlier = self.restore_order();
         let folder = restore_folder(&order.request);
         DirBuilder::new().recursive(true).mode(0o700).create(self.path.join(&folder))?;
         fs::rename(snapshot, self.path.join(&folder).join("etcd.db"))?;
         self.write(&format!("{folder}/pki.json"), &serde_json::to_string(pki)?)?;
-        self.write(ORDER_FILE, &serde_json::to_string(order)?)?;
-        earlier.inspect(|earlier| self.clear_restore(&earlier.request));
-        Ok(())
+        if let Some(earlier) = self.restore_order() {
+            self.write_order(&format!("{folder}/{SET_ASIDE}"), &earlier.lapsed())?;
+        }
+        self.write_order(ORDER_FILE, order)
+    }
+
+    /// It can no longer begin. One that has begun keeps its backup, and goes on.
+    pub fn let_restore_lapse(&self, request: &RequestId) -> Result<()> {
+        let order = self.restore_order().filter(|order| order.request == *request);
+        order.map_or(Ok(()), |order| self.write_order(ORDER_FILE, &order.lapsed()))
+    }
+
+    fn write_order(&self, name: &str, order: &RestoreOrder) -> Result<()> {
+        self.write(name, &serde_json::to_string(order)?)
     }
 
     /// Needs no lock: the daemon only ever looks whether the file is there.
@@ -181,12 +193,19 @@ impl Store for StateDir {
     }
 
     fn clear_restore(&self, request: &RequestId) {
+        if self.restore_order().is_none_or(|order| order.request != *request) {
+            return;
+        }
+        let (folder, order) = (self.path.join(restore_folder(request)), self.path.join(ORDER_FILE));
+        let is_gone = |outcome: std::io::Result<()>| {
+            outcome.err().is_none_or(|error| error.kind() == ErrorKind::NotFound)
+        };
         // What fails to go is tried again for as long as the order is there.
-        let removed = fs::remove_dir_all(self.path.join(restore_folder(request)));
-        if removed.err().is_none_or(|error| error.kind() == ErrorKind::NotFound)
-            && self.restore_order().is_some_and(|order| order.request == *request)
-        {
-            let _ = fs::remove_file(self.path.join(ORDER_FILE));
+        if ["etcd.db", "pki.json"].iter().all(|file| is_gone(fs::remove_file(folder.join(file)))) {
+            let earlier = folder.join(SET_ASIDE);
+            let cleared =
+                if earlier.exists() { fs::rename(earlier, order) } else { fs::remove_file(order) };
+            let _ = cleared.and_then(|()| fs::remove_dir_all(folder));
         }
     }
 }
@@ -216,7 +235,7 @@ mod tests {
     }
 
     #[test]
-    fn a_newer_restore_order_takes_the_place_of_an_older_and_leaves_nothing_of_it() {
+    fn an_older_restore_order_keeps_its_backup_under_a_newer_and_can_no_longer_begin() {
         let folder = tempfile::tempdir().unwrap();
         let state = StateDir::lock(folder.path()).unwrap();
         let [first, second] = ["first", "second"].map(|name| {
@@ -228,11 +247,18 @@ mod tests {
             order
         });
         state.clear_restore(&first.request);
+        state.let_restore_lapse(&first.request).unwrap();
         assert_eq!(state.restore_order().as_ref(), Some(&second));
-        assert!(state.open_restore(&first.request).is_err());
+        state.let_restore_lapse(&second.request).unwrap();
+        assert_eq!(state.restore_order(), Some(second.clone().lapsed()));
         assert!(state.open_restore(&second.request).is_ok());
 
         state.clear_restore(&second.request);
+        assert!(state.open_restore(&second.request).is_err());
+        assert!(state.open_restore(&first.request).is_ok());
+        assert_eq!(state.restore_order(), Some(first.clone().lapsed()));
+
+        state.clear_restore(&first.request);
         assert_eq!(fs::read_dir(folder.path().join("restore")).unwrap().count(), 0);
     }
 

@@ -29,6 +29,7 @@ pub fn name(task: &Task) -> &'static str {
         Task::Adopt { .. } => "adoption",
         Task::Restore { .. } => "restore",
         Task::Shelve | Task::Reset => "reset",
+        Task::Claim => "take-over",
         Task::Release => "release",
     }
 }
@@ -79,6 +80,7 @@ pub fn carry_out(claim: Claim, task: Task) -> Result<()> {
         Task::Restore { setup, config, address, pki } => {
             restore::restore(state, &setup, (&config, address), &pki)
         }
+        Task::Claim => Ok(()),
         Task::Reset => reset::reset(state),
         Task::Release => release(state),
     }

@@ -97,7 +97,7 @@ pub struct Engine {
 
 /// One step's changes can give an earlier step work. More rounds than this wait for the next event.
 const MOST_ROUNDS: usize = 8;
-/// How late a plan may notice that time alone has changed something, retries and deadlines aside.
+/// How late a plan may notice that time alone has changed something that `next_due` omits.
 const LONGEST_HOLD: Duration = Duration::from_secs(20);
 
 impl Engine {
@@ -187,7 +187,8 @@ impl Engine {
     fn next_due(&self, now: Timestamp) -> Timestamp {
         let retries = self.tracker.attempts().failures.values().map(|failure| failure.retry_at);
         let deadlines = self.report.waits.iter().map(|wait| wait.deadline);
-        let ahead = retries.chain(deadlines).filter(|time| *time > now);
+        let probations = plan::ends_of_probation(self.sight.ages());
+        let ahead = retries.chain(deadlines).chain(probations).filter(|time| *time > now);
         ahead.fold(tracker::later(now, LONGEST_HOLD), Timestamp::min)
     }
 

@@ -81,6 +81,7 @@ fn of_task(task: &Task, is_disrupted: bool) -> (&'static str, String) {
         Task::UpgradePackages { .. } => ("upgrade-packages", "upgrade packages"),
         Task::Reboot { .. } => ("reboot", "reboot"),
         Task::Adopt { .. } => ("adopt", "adopt"),
+        Task::Claim => ("claim", "make the new owner known"),
         Task::Shelve => ("stop-control-plane", "stop the control plane"),
         Task::Restore { .. } => RESTORE,
         Task::Reset => ("reset", "wipe Kubernetes"),

@@ -173,7 +173,8 @@ impl World {
 
     pub fn claim(&mut self, name: &MachineName, records: &Records) -> Option<()> {
         let (orb, machine) = (records.orb.to_string(), name.to_string());
-        self.facts(name)?.claim = Some(Claim { orb, machine, epoch: 0, serial: 0 });
+        let epoch = records.owner.epoch;
+        self.facts(name)?.claim = Some(Claim { orb, machine, epoch, serial: 0 });
         Some(())
     }
 
@@ -225,7 +226,7 @@ impl World {
                 self.come_up(name, records);
             }
             Task::RenewCertificates { .. } => kubernetes.certificates_expire = Some(i64::MAX),
-            Task::BootstrapKubelet { .. } => {}
+            Task::BootstrapKubelet { .. } | Task::Claim => {}
             Task::UpgradePackages { receipt } => {
                 facts.upkeep.packages_upgraded = Some(receipt.clone());
                 self.come_up(name, records);

@@ -160,7 +160,7 @@ impl Action {
     /// What is unknown from the moment the action ends until it has been read again.
     pub fn touches(&self) -> Vec<Source> {
         match self {
-            Self::Host(name, HostAction::Run(Task::Stage { .. })) => {
+            Self::Host(name, HostAction::Run(Task::Stage { .. } | Task::Claim)) => {
                 vec![Source::Host(name.clone())]
             }
             Self::Host(name, _) if self.section().is_some() => vec![Source::Host(name.clone())],
@@ -180,7 +180,7 @@ impl Action {
         self.section().is_some()
             || matches!(
                 self,
-                Self::Host(_, HostAction::Run(Task::RenewCertificates { .. }))
+                Self::Host(_, HostAction::Run(Task::RenewCertificates { .. } | Task::Claim))
                     | Self::Host(_, HostAction::BootstrapKubelet { .. })
                     | Self::Node(_, NodeAction::Uncordon | NodeAction::Decorate(_))
                     | Self::Etcd(EtcdAction::Snapshot)
@@ -242,6 +242,7 @@ impl fmt::Display for Action {
                 Task::Adopt { .. } => write!(f, "adopt {name}"),
                 Task::Shelve => write!(f, "stop the control plane of {name}"),
                 Task::Restore { .. } => write!(f, "restore etcd on {name}"),
+                Task::Claim => write!(f, "tell {name} of the take-over"),
                 Task::Reset => write!(f, "reset {name}"),
                 Task::Release => write!(f, "clean and release {name}"),
             },

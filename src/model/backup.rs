@@ -51,6 +51,10 @@ impl RestoreOrder {
             && now < self.expires
     }
 
+    pub fn lapsed(self) -> Self {
+        Self { expires: Timestamp::UNIX_EPOCH, ..self }
+    }
+
     pub fn is_over(&self, records: &Records, now: Timestamp) -> bool {
         !self.may_begin(records, now)
             && records.restore().is_none_or(|it| it.request != self.request)

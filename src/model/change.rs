@@ -26,6 +26,10 @@ pub enum Change {
     Upgrade(HopChange),
     /// `None` ends it.
     Restore(Option<Restore>),
+    /// Of one that has not begun. The one whose place it had taken goes on.
+    CallOffRestore {
+        earlier: Option<Restore>,
+    },
     Share(SharedKind, Shared),
     CountRepair(PoolName, Repairs),
     Pin(MachineName, HostKey),
@@ -133,8 +137,19 @@ impl Records {
             Change::Restore(restore) => {
                 if let Some(cluster) = &mut self.cluster {
                     // The control plane comes back whole, at the newest release that has served.
-                    (cluster.kubernetes, cluster.upgrade) = (cluster.floor(), None);
+                    if restore.as_ref().is_some_and(|it| it.machine.is_some()) {
+                        (cluster.kubernetes, cluster.upgrade) = (cluster.floor(), None);
+                    }
                     cluster.restore = restore;
+                }
+            }
+            Change::CallOffRestore { earlier } => {
+                let resumed = earlier.iter().map(|it| (it.request.clone(), RequestState::Running));
+                self.requests.extend(resumed);
+                if let Some(cluster) = &mut self.cluster
+                    && let Some(lapsed) = std::mem::replace(&mut cluster.restore, earlier)
+                {
+                    self.requests.insert(lapsed.request, RequestState::Done);
                 }
             }
             Change::Share(kind, shared) => {

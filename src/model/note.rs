@@ -45,6 +45,7 @@ impl Change {
                 None => format!("stop etcd to restore {backup}"),
                 Some(machine) => format!("restore etcd on {machine}"),
             },
+            Self::CallOffRestore { .. } => "call the restore off".into(),
             Self::Restore(None) => "finish restoring etcd".into(),
             Self::Share(kind, shared) => {
                 let verb = if shared.pending.is_some() { "update" } else { "finish updating" };

@@ -16,6 +16,7 @@ pub enum Reason {
     RecordsBehind,
     Destroyed,
     Restoring(String),
+    BackupMissing(String),
     PoolPaused(PoolName),
     PausedOnBastion,
     ShrinkUnconfirmed {
@@ -176,6 +177,7 @@ impl Reason {
         match self {
             RevisionRejected(_)
             | RecordsBehind
+            | BackupMissing(_)
             | ShrinkUnconfirmed { .. }
             | UnknownTarget { .. }
             | IsEndpoint(..)

@@ -181,9 +181,12 @@ impl<'a> Draft<'a> {
 
     /// Record, then act: everything that an action rests on has reached the remote.
     fn is_licensed(&self, action: &Action) -> bool {
-        let (Some(pushed), intended) = (self.snapshot.pushed, &self.records) else { return false };
+        let Some(pushed) = self.snapshot.pushed else { return false };
         let name = action.machine();
-        if name.is_some_and(|name| pushed.host_keys.get(name) != intended.host_keys.get(name)) {
+        let has_pin = |name| {
+            self.is_on_remote(|it| it.host_keys.get(name) == self.records.host_keys.get(name))
+        };
+        if !name.is_none_or(has_pin) {
             return false;
         }
         let record = name.and_then(|name| pushed.machines.get(name));
@@ -191,9 +194,12 @@ impl<'a> Draft<'a> {
         if action.is_in_place() && is_settled {
             return true;
         }
-        // A record that was changed and changed back matches the last push, but not the next.
-        let mut on_remote = [pushed].into_iter().chain(self.snapshot.in_flight);
-        !self.snapshot.pushes_fail && on_remote.all(|records| self.agrees_with(records, name))
+        !self.snapshot.pushes_fail && self.is_on_remote(|records| self.agrees_with(records, name))
+    }
+
+    /// A record that was changed and changed back matches the last push, but not the next.
+    fn is_on_remote(&self, holds: impl Fn(&Records) -> bool) -> bool {
+        self.snapshot.pushed.is_some_and(&holds) && self.snapshot.in_flight.is_none_or(&holds)
     }
 
     fn agrees_with(&self, other: &Records, machine: Option<&MachineName>) -> bool {
@@ -205,8 +211,8 @@ impl<'a> Draft<'a> {
     }
 
     pub fn is_pushed(&self, name: &MachineName) -> bool {
-        let pushed = self.snapshot.pushed.and_then(|pushed| pushed.machines.get(name));
-        pushed.is_some() && pushed == self.records.machines.get(name)
+        let record = self.records.machines.get(name);
+        record.is_some() && self.is_on_remote(|records| records.machines.get(name) == record)
     }
 
     /// By name, and from the records alone, so that no allow list shrinks because a host cannot be

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 
 use super::{Draft, Work, proof, succession};
 use crate::model::*;
+use crate::wire::Claim;
 
 pub fn run(draft: &mut Draft) {
     if let Some(rejection) = &draft.records.revision.rejected {
@@ -46,9 +47,13 @@ fn dequeue_those_done(draft: &mut Draft) {
 fn compare_serials(draft: &mut Draft) {
     let records = &draft.records;
     let claims = draft.world.hosts.values().flatten().filter_map(|host| host.facts.claim.as_ref());
-    let newest = claims.filter(|claim| claim.orb == *records.orb).map(|claim| claim.serial).max();
-    let known = records.newer_serial_seen.unwrap_or(records.serial);
-    if let Some(serial) = newest.filter(|serial| *serial > known) {
+    let is_newer = |claim: &&Claim| match records.newer_serial_seen {
+        Some(known) => claim.serial > known,
+        // Our serial also rises with each push that fails.
+        None => claim.serial > records.serial || claim.epoch > records.owner.epoch,
+    };
+    let newer = claims.filter(|claim| claim.orb == *records.orb).filter(is_newer);
+    if let Some(serial) = newer.map(|claim| claim.serial).max() {
         draft.record(Change::NoteNewerSerial(serial));
     }
 }

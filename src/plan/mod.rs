@@ -35,6 +35,7 @@ use jiff::Timestamp;
 pub use admission::admit;
 use draft::{Draft, Flow, Halt};
 use machine::Machine;
+pub use proof::ends_of_probation;
 use schedule::Timing;
 use sections::{Nameless, Wanted};
 use work::Work;
@@ -95,6 +96,7 @@ const RESTORE: [(Step, Ensure); 4] = [
 pub fn plan(snapshot: &Snapshot, now: Timestamp) -> Plan {
     let mut draft = Draft::new(snapshot, now);
     draft.run(Step::Intake, intake::run);
+    draft.run(Step::Intake, restore::call_off_if_lapsed);
     draft.run(Step::Intake, requests::run);
 
     if draft.records.newer_serial_seen.is_some() {

@@ -96,11 +96,11 @@ impl<'a> Draft<'a> {
     }
 
     /// A control plane of this very cluster, to take keys and credentials from.
-    pub fn sponsor(&self) -> Option<Machine<'a>> {
+    pub fn sponsor(&self) -> Option<&Machine<'a>> {
         let ca_hash = self.records.established()?.bootstrap.ca_hash();
-        let members =
-            self.machines_where(|it| it.role == Role::ControlPlane && it.stage == Stage::Joined);
-        members.into_iter().find(|machine| {
+        let mut members =
+            self.api_side().filter(|it| it.is_control_plane() && it.stage == Stage::Joined);
+        members.find(|machine| {
             machine.host.as_ref().is_ok_and(|facts| facts.kubernetes.ca_hash.as_ref() == ca_hash)
         })
     }

@@ -9,6 +9,12 @@ use crate::wire::{Digest, Section, Settings};
 /// Longer than a Node stays Ready once its kubelet has fallen silent.
 const PROBATION: SignedDuration = SignedDuration::from_secs(60);
 
+/// The times at which age alone makes something count.
+pub fn ends_of_probation(ages: &Ages) -> impl Iterator<Item = Timestamp> {
+    let starts = ages.sections.values().chain(ages.kubernetes.values());
+    starts.filter_map(|start| start.checked_add(PROBATION).ok())
+}
+
 impl Draft<'_> {
     /// Whether a Node that is Ready by now is Ready with this section, and not just from before it.
     pub fn has_lasted(&self, machine: &Machine, section: Section) -> bool {

@@ -14,9 +14,30 @@ pub fn take_order(draft: &mut Draft) {
         draft.record(Change::Request(request.clone(), RequestState::Running));
         draft.record(Change::Restore(Some(Restore { request, backup, machine: None })));
     }
-    if let Some(restore) = draft.records.restore() {
-        draft.wait(None, Reason::Restoring(restore.backup.clone()));
+    if let Some(Restore { backup, machine, .. }) = draft.records.restore() {
+        let reason = match draft.snapshot.restore.is_some() || machine.is_some() {
+            true => Reason::Restoring(backup.clone()),
+            false => Reason::BackupMissing(backup.clone()),
+        };
+        draft.wait(None, reason);
     }
+}
+
+/// A restore begins when its record has landed. One that has lapsed by then must not surprise
+/// anyone once pushes work again.
+pub fn call_off_if_lapsed(draft: &mut Draft) {
+    let (Some(restore), Some(pushed)) = (draft.records.restore(), draft.snapshot.pushed) else {
+        return;
+    };
+    let is_wanted = order_for(draft, restore).is_some_and(|order| draft.now < order.expires);
+    if !is_wanted && !pushed.requests.contains_key(&restore.request) {
+        draft.record(Change::CallOffRestore { earlier: pushed.restore().cloned() });
+    }
+}
+
+/// With the order comes the backup.
+fn order_for<'a>(draft: &Draft<'a>, restore: &Restore) -> Option<&'a RestoreOrder> {
+    draft.snapshot.restore.filter(|order| order.request == restore.request)
 }
 
 fn are_all_in_hand(draft: &mut Draft) -> bool {
@@ -35,7 +56,10 @@ pub fn stop_control_planes(draft: &mut Draft) {
         draft.record(Change::Restore(Some(Restore { machine: None, ..restore })));
         return;
     }
-    if are_all_in_hand(draft) {
+    let has_begun =
+        draft.snapshot.pushed.is_some_and(|it| it.requests.contains_key(&restore.request));
+    let can_go_on = restore.machine.is_some() || order_for(draft, &restore).is_some();
+    if are_all_in_hand(draft) && has_begun && can_go_on {
         draft.advance(is_control_plane, |draft, machine| {
             stop(draft, machine, restore.machine.as_ref() == Some(&machine.name))
         });
@@ -53,6 +77,7 @@ fn is_gone(draft: &Draft, machine: &Machine) -> Flow<bool> {
 }
 
 fn is_in_hand(draft: &Draft, machine: &Machine) -> Flow {
+    draft.unless_paused(&machine.pool)?;
     match &machine.host {
         Ok(_) => Ok(()),
         _ if machine.address.is_none() || is_gone(draft, machine)? => Ok(()),

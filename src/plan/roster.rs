@@ -33,8 +33,8 @@ impl<'a> Draft<'a> {
         self.roster.machines.get(name).map(Rc::as_ref)
     }
 
-    pub fn machines_where(&self, wanted: impl Fn(&MachineRecord) -> bool) -> Vec<Machine<'a>> {
-        self.machines().filter(|machine| wanted(machine)).cloned().collect()
+    pub fn machines_where(&self, wanted: impl Fn(&MachineRecord) -> bool) -> Vec<Rc<Machine<'a>>> {
+        self.roster.machines.values().filter(|machine| wanted(machine)).cloned().collect()
     }
 
     /// The few machines that every other one depends on.

@@ -29,7 +29,7 @@ impl<'a> Draft<'a> {
                 Stage::Leaving => other.member(self)?.is_some(),
             };
             if holds_turn && other.name != machine.name {
-                return Err(Reason::ControlPlaneTurn(other.name).into());
+                return Err(Reason::ControlPlaneTurn(other.name.clone()).into());
             }
         }
         Ok(())

@@ -100,6 +100,8 @@ pub enum Task {
         address: IpAddr,
         pki: Pki,
     },
+    /// Only leaves its claim, as every task does.
+    Claim,
     /// Makes the host empty again. It needs no cluster, and leaves etcd's membership alone.
     Reset,
     /// Undoes every section, removes the Kubernetes binaries and drops the claim.
@@ -116,6 +118,7 @@ impl Task {
             | Self::Stage { .. }
             | Self::Reboot { .. }
             | Self::Shelve
+            | Self::Claim
             | Self::Reset => None,
             Self::Adopt { .. } => Some(Membership::Foreign),
             Self::Init { .. } | Self::Join { .. } | Self::Restore { .. } | Self::Release => {

@@ -129,6 +129,8 @@ async fn without_a_key_the_snapshot_is_kept_bare_and_still_opens_with_one() {
     let name = take(&site.in_folder(None, &[]), "ours", 1, &snapshot(b"data")).await.unwrap();
     let later = site.in_folder(Some("key"), &[]);
     assert_eq!(later.list(&series("theirs")).await.unwrap(), []);
+    let refusal = later.open(&name, &series("theirs")).await.err().unwrap();
+    assert!(refusal.to_string().contains("another cluster"), "{refusal}");
     assert_eq!(opened(&later, &name).await.unwrap(), (snapshot(b"data"), None));
 }
 

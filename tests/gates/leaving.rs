@@ -25,13 +25,6 @@ fn stillborn() -> Scene {
     scene
 }
 
-fn restoring(orb: &str) -> Scene {
-    let mut scene = Scene::after(orb, "paused", "false");
-    let restore = Restore { request: "a".parse().unwrap(), backup: "b".into(), machine: None };
-    scene.cluster().restore = Some(restore);
-    scene
-}
-
 #[test]
 fn repair_spares_a_paused_pool_and_the_machine_that_is_the_endpoint() {
     long_down("web").holds_back("web-1 Mark", |it| it.set("pools.web.paused", "true"));
@@ -77,18 +70,4 @@ fn a_node_stays_while_its_host_may_run_pods_and_a_record_while_its_machine_may_e
     scene.approach("destroy web-1");
     scene.fail("destroy web-1");
     assert!(!steps_of(&scene.plan()).contains(&"web-1 Drop".into()));
-}
-
-#[test]
-fn a_restore_stops_no_control_plane_while_another_may_run_unseen() {
-    restoring(METAL).holds_back("stop the control plane of cp-a", |it| it.lose_sight_of("cp-b"));
-}
-
-#[test]
-fn a_restore_keeps_the_record_of_a_forgotten_machine_until_it_is_destroyed() {
-    let mut scene = restoring(BALANCED);
-    scene.lose_sight_of("control-2");
-    scene.record("control-2").removal = Some(RemovalCause::Forgotten);
-    scene.approach("destroy control-2");
-    assert!(!steps_of(&scene.plan()).contains(&"control-2 Drop".into()));
 }

@@ -5,6 +5,7 @@ mod joining;
 mod leaving;
 mod proofs;
 mod restarting;
+mod restoring;
 
 use std::sync::Arc;
 
@@ -26,6 +27,7 @@ struct Scene {
     pushed: Option<Records>,
     in_flight: Option<Records>,
     pushes_fail: bool,
+    restore: Option<RestoreOrder>,
     attempts: Attempts,
 }
 
@@ -62,6 +64,7 @@ impl Scene {
             pushed: None,
             in_flight: None,
             pushes_fail: false,
+            restore: None,
             attempts: Attempts::default(),
         }
     }
@@ -89,7 +92,7 @@ impl Scene {
             orb,
             goal: Goal::Reconcile,
             is_paused: false,
-            restore: None,
+            restore: self.restore.as_ref(),
             pushed: self.pushed.as_ref().or(Some(records)),
             in_flight: self.in_flight.as_ref(),
             intended: records,

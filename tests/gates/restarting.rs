@@ -95,3 +95,18 @@ fn neither_an_upgrade_nor_new_settings_for_etcd_start_without_a_snapshot() {
     Scene::after(METAL, "cluster.kubernetes", "1.33.4")
         .holds_back("upgrade the API server of cp-a", Scene::fail_snapshots);
 }
+
+#[test]
+fn a_runtime_is_not_restarted_while_a_push_under_way_lacks_its_disruption_or_its_pin() {
+    let step = "apply the container runtime on web-a";
+    let edited = || Scene::after(METAL, "pools.web.host.containerd.config", "debug.level = 'warn'");
+    edited().holds_back(step, |it| {
+        let disruption = it.record("web-a").disruption.take();
+        it.in_flight = Some(it.run.records.clone());
+        it.record("web-a").disruption = disruption;
+    });
+    edited().holds_back(step, |it| {
+        let in_flight = it.in_flight.insert(it.run.records.clone());
+        in_flight.host_keys.insert(name("web-a"), host_key(9));
+    });
+}

@@ -10,12 +10,13 @@ use syn::visit::{self, Visit};
 use syn::{BinOp, Block, Expr, ReturnType, Signature, Stmt};
 
 /// Every `check?;` and every refusal in these files is a safety check.
-pub const SAFETY_CODE: [&str; 11] = [
+pub const SAFETY_CODE: [&str; 12] = [
     "src/plan/disruption.rs",
     "src/plan/drain.rs",
     "src/plan/ensure/scale_down/repair.rs",
     "src/plan/ensure/upscale/init.rs",
     "src/plan/ensure/upscale/join.rs",
+    "src/plan/ensure/upscale/restore.rs",
     "src/plan/fitness.rs",
     "src/plan/proof.rs",
     "src/plan/quorum.rs",
@@ -34,8 +35,8 @@ const GATES: [&str; 7] = [
     "snapshot_etcd",
 ];
 /// And every condition that these functions need in order to allow something.
-const PERMITS: [&str; 5] =
-    ["agrees_with", "is_beyond_hope", "is_in_service", "is_licensed", "is_proven"];
+const PERMITS: [&str; 6] =
+    ["agrees_with", "is_beyond_hope", "is_in_service", "is_licensed", "is_on_remote", "is_proven"];
 
 pub struct Check {
     /// The file, the function and the check's own text.

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 
 use super::harness::{BALANCED, METAL, Sim, in_paused_time};
+use super::scenarios::backups::order_restore;
 use super::world::Seconds;
 
 /// Odd, so that the sample has points both before and after a change.
@@ -22,6 +23,7 @@ enum Work {
     Replace,
     Repair,
     Reboot,
+    Restore,
 }
 
 impl Work {
@@ -53,6 +55,12 @@ impl Work {
                 sim.set("pools.web.repair.after", "1m");
             }
             Self::Reboot => sim.request("{id: a, reboot: {pools: [control, web]}}"),
+            Self::Restore => {
+                sim.set("maintenance.etcdSnapshots", "{every: 6h}");
+                sim.converge().await;
+                sim.world().vanish("control-1");
+                order_restore(&sim, "back");
+            }
         }
         sim
     }
@@ -65,7 +73,7 @@ impl Work {
             sim.pass(DOWNTIMES[point / 2 % DOWNTIMES.len()]).await;
             sim.restart();
         }
-        sim.converge().await;
+        sim.finish_all_work().await;
         sim.pass(70).await;
         let outcome = Outcome::of(&sim);
         sim.stays_quiet(60).await;
@@ -160,4 +168,9 @@ fn a_repair_survives_a_crash() {
 #[test]
 fn a_reboot_survives_a_crash() {
     survives_crashes(Work::Reboot);
+}
+
+#[test]
+fn a_restore_survives_a_crash() {
+    survives_crashes(Work::Restore);
 }

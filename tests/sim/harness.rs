@@ -89,7 +89,7 @@ impl Sim {
         let has_crashed = tokio::select! {
             biased;
             () = self.world.crashed.notified() => true,
-            () = self.converge() => false,
+            () = self.finish_all_work() => false,
         };
         if has_crashed {
             self.bastion.kill();
@@ -97,6 +97,12 @@ impl Sim {
         }
         self.world().faults.crash_in = None;
         has_crashed
+    }
+
+    /// A restore comes with no revision, so the orb counts as converged until it is taken up.
+    pub async fn finish_all_work(&self) {
+        self.until("the end of any restore", |sim| !sim.bastion.holds_a_backup()).await;
+        self.converge().await;
     }
 
     /// Like [`set_at`], and pushes.

@@ -116,7 +116,7 @@ impl Backups {
     fn time_in(&self, name: &str, series: &Series) -> Option<Timestamp> {
         let stem = name.strip_suffix(SEALED).or(name.strip_suffix(BARE))?;
         match stem.strip_prefix(&prefix(series)) {
-            Some(time) => Timestamp::strptime(TIME, time.replace('Z', "+0000")).ok(),
+            Some(time) => time_of(time),
             None => stem.parse().ok().filter(|_| self.is_private),
         }
     }
@@ -199,7 +199,10 @@ impl Backups {
     pub async fn open(&self, name: &str, series: &Series) -> Result<(Draft, Option<Pki>)> {
         let draft = self.begin()?;
         let (snapshot, file) = (draft.snapshot(), draft.archive());
-        if name.ends_with(BARE) {
+        if let Some(stem) = name.strip_suffix(BARE) {
+            // Only its name can tell, and a snapshot that was made by other means may have any.
+            let is_foreign = is_of_a_series(stem) && self.time_in(name, series).is_none();
+            ensure!(!is_foreign, "by its name, the snapshot is of another cluster");
             self.shelf.get(name, &snapshot).await?;
             blocking(move || archive::verify(&snapshot)).await?;
             return Ok((draft, None));
@@ -214,6 +217,16 @@ impl Backups {
 
 fn prefix(Series { cluster, ca_hash }: &Series) -> String {
     format!("{cluster}-{:.8}-", ca_hash.to_string())
+}
+
+fn time_of(text: &str) -> Option<Timestamp> {
+    Timestamp::strptime(TIME, text.replace('Z', "+0000")).ok()
+}
+
+fn is_of_a_series(stem: &str) -> bool {
+    let is_hash = |it: &str| it.len() == 8 && it.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let mut parts = stem.rsplit('-');
+    parts.next().and_then(time_of).is_some() && parts.next().is_some_and(is_hash)
 }
 
 async fn blocking<T: Send + 'static>(

@@ -14,14 +14,17 @@ use crate::cli::bastion::{self, Bastion, ConfigArg};
 use crate::cli::config::Config;
 use crate::cli::screen::{Follower, Standing};
 use crate::cli::{NOT_CONVERGED, complain, say};
+use crate::current;
 use crate::daemon::Health;
 use crate::desired::parse_duration;
 use crate::model::*;
-use crate::ports::{Hosts, Store};
+use crate::ports::{Hosts, Slot, Store};
 use crate::wire::Pki;
 
 /// Enough to push a `forget` request.
 const TIME_TO_BEGIN: Duration = Duration::from_mins(30);
+/// The daemon looks at the order every second.
+const TIME_TO_NOTICE: Duration = Duration::from_secs(3);
 const POLL: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
@@ -47,14 +50,32 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         _ = tokio::signal::ctrl_c() => Ok(NOT_CONVERGED.into()),
         () = tokio::time::sleep(args.timeout) => Ok(NOT_CONVERGED.into()),
     };
-    let records = bastion::recorded(&config)?.records;
-    if !records.requests.contains_key(&order.request) {
-        StateDir::peek(&config.state_dir).clear_restore(&order.request);
-        complain("the restore had not begun, and is called off");
-    } else if records.restore().is_some() {
-        complain("the restore has begun, and goes on whenever the daemon runs");
-    }
+    leave(&config, &order.request).await?;
     ended
+}
+
+/// Calls off a restore that has not begun. The daemon has the last word, as it may be pushing.
+async fn leave(config: &Config, request: &RequestId) -> Result<()> {
+    let state = StateDir::peek(&config.state_dir);
+    state.let_restore_lapse(request)?;
+    let was_taken = bastion::recorded(config)?.records.requests.contains_key(request);
+    if !was_taken {
+        tokio::time::sleep(TIME_TO_NOTICE).await;
+    }
+    let attempted = state.load(Slot::Attempted)?.and_then(|text| current::parse(&text).ok());
+    if is_under_way(request, &bastion::recorded(config)?.records) {
+        complain("the restore has begun, and goes on whenever the daemon runs");
+    } else if !was_taken && attempted.is_some_and(|it| is_under_way(request, &it.records)) {
+        complain("the restore is called off, unless its push has landed; see `orbkeeper status`");
+    } else if !was_taken {
+        state.clear_restore(request);
+        complain("the restore had not begun, and is called off");
+    }
+    Ok(())
+}
+
+fn is_under_way(request: &RequestId, records: &Records) -> bool {
+    records.restore().is_some_and(|restore| restore.request == *request)
 }
 
 /// Nothing is stopped until the backup has been opened to its end.
@@ -108,16 +129,16 @@ async fn surviving_keys(config: &Config, records: &Records, state: &StateDir) ->
 /// Until the control plane is whole again.
 async fn follow(config: &Config, order: &RestoreOrder) -> Result<()> {
     let (request, mut follower) = (&order.request, Follower::new());
-    let mut shown = bastion::recorded(config)?.records.serial;
+    let (mut shown, mut has_begun) = (bastion::recorded(config)?.records.serial, false);
     loop {
         let current = bastion::recorded(config)?;
         let Current { records, report } = &current;
         if std::mem::replace(&mut shown, records.serial) != shown {
             follower.show(Standing::of(&current))?;
         }
-        let is_taken = records.requests.contains_key(request);
+        has_begun |= is_under_way(request, records);
         ensure!(
-            is_taken || order.may_begin(records, Timestamp::now()),
+            has_begun || order.may_begin(records, Timestamp::now()),
             "no daemon took the restore up; see `orbkeeper status`"
         );
         let is_whole = |record: &MachineRecord| {

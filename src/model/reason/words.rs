@@ -17,6 +17,10 @@ impl fmt::Display for Reason {
                 .into(),
             Self::Destroyed => "the cluster was destroyed; `orbkeeper run` builds a new one".into(),
             Self::Restoring(backup) => format!("etcd is being restored from {backup}"),
+            Self::BackupMissing(backup) => format!(
+                "the restore of {backup} was ordered on another bastion; run `orbkeeper etcd \
+                 restore` again"
+            ),
             Self::PoolPaused(pool) => format!("pool {pool} is paused; unset its `paused` to go on"),
             Self::PausedOnBastion => "the daemon is paused; `orbkeeper resume` ends that".into(),
             Self::ShrinkUnconfirmed { leaving, sizes } => format!(

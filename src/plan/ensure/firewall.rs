@@ -43,7 +43,7 @@ pub fn run(draft: &mut Draft) {
     }
 }
 
-fn keep_the_way_out(draft: &mut Draft, machines: &[Machine], peers: &[Peer]) {
+fn keep_the_way_out(draft: &mut Draft, machines: &[Rc<Machine>], peers: &[Peer]) {
     let endpoint = draft.records.cluster.as_ref().and_then(|it| it.endpoint.as_deref());
     let render =
         |pool: &Pool| Wanted::from(render::outbound(draft.orb, &pool.host, endpoint, peers));
@@ -122,7 +122,7 @@ struct Canary<'m> {
 }
 
 impl<'m> Order<'m> {
-    fn of(draft: &Draft, machines: &'m [Machine], hosts: &[Host<'m, '_>]) -> Self {
+    fn of(draft: &Draft, machines: &'m [Rc<Machine>], hosts: &[Host<'m, '_>]) -> Self {
         let members = || hosts.iter().filter(|host| host.machine.stage == Stage::Joined);
         let mut canaries: BTreeMap<_, Canary> = BTreeMap::new();
         for host @ &Host { machine, has_rules, .. } in members() {

@@ -8,6 +8,7 @@ use crate::wire::{Digest, Task};
 
 pub fn run(draft: &mut Draft) {
     let is_joined = |record: &MachineRecord| record.stage == Stage::Joined;
+    draft.advance(is_joined, announce_take_over);
     certificates::run(draft);
     // In this order, a machine whose new packages need a reboot gets it while it is still drained.
     draft.advance(MachineRecord::is_member, reboot);
@@ -16,6 +17,15 @@ pub fn run(draft: &mut Draft) {
     draft.advance(is_joined, decorate);
     let flow = back_up(draft);
     draft.conclude(None, flow);
+}
+
+/// A former owner that is cut off from git can learn of its successor only from the hosts.
+fn announce_take_over(draft: &mut Draft, machine: &Machine) -> Flow {
+    let claim = machine.host.as_ref().ok().and_then(|facts| facts.claim.as_ref());
+    match claim.is_some_and(|claim| claim.epoch < draft.records.owner.epoch) {
+        true => Err(draft.act(Action::run(&machine.name, Task::Claim))),
+        false => Ok(()),
+    }
 }
 
 /// Health reports an etcd that cannot be read.

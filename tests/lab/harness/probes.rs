@@ -1,13 +1,12 @@
 //! Clients that ask four times a second, each time over a new connection and with no retry.
 
+use std::process::{Command, Output};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use jiff::Timestamp;
-
-use super::command::Run;
 
 const INTERVAL: Duration = Duration::from_millis(250);
 /// A request that takes longer has failed.
@@ -29,10 +28,20 @@ impl Probe {
 
     pub fn ask(&self) -> Result<Duration> {
         let (sent, time) = (Instant::now(), Timestamp::now());
-        let mut curl = std::process::Command::new("curl");
-        curl.args(["-fsSk", "--noproxy", "*", "--max-time", PATIENCE, &self.url]);
-        let answer = curl.text().with_context(|| format!("at {time:.2}"))?;
-        ensure!(answer.contains(self.expected), "at {time:.2}, the answer was: {answer}");
+        let mut curl = Command::new("curl");
+        curl.args([
+            "-sSk",
+            "--fail-with-body",
+            "--noproxy",
+            "*",
+            "--max-time",
+            PATIENCE,
+            &self.url,
+        ]);
+        let Output { status, stdout, stderr } = curl.output()?;
+        let [answer, complaint] = [&stdout, &stderr].map(|it| String::from_utf8_lossy(it));
+        let is_good = status.success() && answer.contains(self.expected);
+        ensure!(is_good, "at {time:.2}: {} {}", complaint.trim(), answer.replace('\n', ""));
         Ok(sent.elapsed())
     }
 

@@ -62,3 +62,23 @@ async fn nothing_is_touched_while_a_node_is_out_of_sight_or_the_hash_is_anothers
     sim.pass(60).await;
     assert_eq!(sim.take_effects(), NOTHING);
 }
+
+#[tokio::test(start_paused = true)]
+async fn backing_out_of_a_stuck_adoption_resets_no_worker() {
+    let mut sim = built_by_hand().await;
+    ["cp-a", "cp-b", "cp-c"].iter().for_each(|host| sim.fail(&format!("adopt {host}"), 1000));
+    sim.pass(120).await;
+    sim.set("pools.web.nodes", "0");
+    sim.pass(120).await;
+    assert_eq!(sim.effects_among(&RESTARTS), NOTHING);
+}
+
+#[tokio::test(start_paused = true)]
+async fn dropping_workers_that_are_not_adopted_yet_needs_a_confirmation() {
+    let mut sim = built_by_hand().await;
+    ["web-a", "web-b"].iter().for_each(|host| sim.fail(&format!("adopt {host}"), 1000));
+    sim.pass(120).await;
+    sim.set("pools.web.nodes", "0");
+    sim.until_wait("confirmShrink").await;
+    assert_eq!(sim.effects_among(&RESTARTS), NOTHING);
+}

@@ -24,11 +24,6 @@ pub fn order_restore(sim: &Sim, request: &str) {
     sim.bastion.order_restore(order, keys);
 }
 
-async fn until_restored(sim: &Sim) {
-    sim.until("the restore", |sim| !sim.bastion.holds_a_backup()).await;
-    sim.converge().await;
-}
-
 #[tokio::test(start_paused = true)]
 async fn snapshots_keep_their_schedule_across_a_restart_and_without_git() {
     let mut sim = Sim::converged(CONTAINERS).await;
@@ -54,7 +49,7 @@ async fn a_cluster_that_lost_every_control_plane_comes_back_on_new_ones() {
     assert_eq!(sim.effects("create"), NOTHING);
 
     order_restore(&sim, "back");
-    until_restored(&sim).await;
+    sim.finish_all_work().await;
     sim.pass(60).await;
 
     assert_eq!(sim.world().voters(), ["control-4", "control-5", "control-6"]);
@@ -87,7 +82,7 @@ async fn a_failed_restore_is_tried_again_and_a_finished_one_never() {
     let mut sim = backed_up(CONTAINERS).await;
     sim.fail("restore control-1", 1);
     order_restore(&sim, "back");
-    until_restored(&sim).await;
+    sim.finish_all_work().await;
     let steps = ["shelve", "restore", "reset", "restore"].map(|it| format!("{it} control-1"));
     assert_eq!(sim.effects_among(&["shelve", "restore", "reset"]), steps);
 
@@ -124,6 +119,52 @@ async fn a_second_order_stops_the_control_plane_that_the_first_has_started() {
     })
     .await;
     order_restore(&sim, "second");
-    until_restored(&sim).await;
+    sim.finish_all_work().await;
     assert_eq!(sim.world().voters(), CONTROL_PLANES);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_order_that_lapses_while_pushes_fail_stops_nothing_once_they_work() {
+    for fault in [Server::RefusingPushes, Server::LosingReplies] {
+        let sim = backed_up(METAL).await;
+        sim.world().git.server = fault;
+        order_restore(&sim, "late");
+        sim.pass(400).await;
+        sim.world().git.server = Server::Working;
+        sim.pass(120).await;
+
+        assert_eq!(sim.take_effects(), NOTHING);
+        assert_eq!(sim.current().records.restore(), None);
+        assert!(!sim.bastion.holds_a_backup());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_paused_pool_of_control_planes_keeps_a_restore_from_beginning() {
+    let mut sim = backed_up(METAL).await;
+    sim.set("pools.control.paused", "true");
+    sim.pass(20).await;
+    order_restore(&sim, "held");
+    sim.until("its expiry", |sim| !sim.bastion.holds_a_backup()).await;
+    sim.set("pools.control.paused", "false");
+    sim.converge().await;
+    assert_eq!(sim.effects("shelve"), NOTHING);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_bastion_without_the_backup_stops_no_control_plane_until_it_is_ordered_again() {
+    let mut sim = backed_up(METAL).await;
+    order_restore(&sim, "first");
+    assert!(sim.crash_at(1).await);
+    assert!(sim.current().records.restore().is_some());
+    sim.bastion = sim.another_bastion(2);
+    sim.bastion.take_over().await;
+    sim.restart();
+    sim.until_wait("ordered on another bastion").await;
+    sim.pass(60).await;
+    assert_eq!(sim.effects("shelve"), NOTHING);
+
+    order_restore(&sim, "second");
+    sim.finish_all_work().await;
+    assert_eq!(sim.effects("restore").len(), 1);
 }

@@ -95,3 +95,27 @@ async fn a_file_that_is_cut_short_does_not_hide_the_state_branch_from_a_new_bast
     assert!(second.health().problem().unwrap().contains("on bastion-1"));
     assert!(sim.world().git.file("main", "current.yml").is_none());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_former_owner_that_cannot_reach_git_learns_from_the_hosts_and_changes_nothing() {
+    let sim = Sim::converged(CONTAINERS).await;
+    sim.world().git.server = Server::Down;
+    sim.world().cluster.nodes.values_mut().for_each(|it| it.node.decor.labels.clear());
+    sim.pass(300).await;
+    assert_eq!(sim.take_effects().len(), 3, "so far it puts the labels back");
+
+    let mut second = sim.another_bastion(2);
+    sim.world().git.server = Server::Working;
+    second.take_over().await;
+    second.start(Goal::Reconcile);
+    sim.until_effect("claim").await;
+    sim.world().git.server = Server::Down;
+    sim.pass(20).await;
+    second.kill();
+    assert_eq!(sim.bastion.health().standby, None, "it has not seen git since");
+
+    sim.take_effects();
+    sim.world().cluster.nodes.values_mut().for_each(|it| it.node.decor.labels.clear());
+    sim.pass(120).await;
+    assert_eq!(sim.take_effects(), NOTHING);
+}

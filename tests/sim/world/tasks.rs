@@ -37,6 +37,7 @@ fn describe(task: &Task) -> (String, Seconds) {
         Task::Adopt { .. } => ("adopt", 6),
         Task::Shelve => ("shelve", 6),
         Task::Restore { .. } => ("restore", 25),
+        Task::Claim => ("claim", 1),
         Task::Reset => ("reset", 4),
         Task::Release => ("release", 2),
     };
@@ -222,6 +223,7 @@ impl World {
                 (kubernetes.membership, kubernetes.settings) =
                     (Membership::Member, setup.settings.applied());
             }
+            Task::Claim => {}
             Task::Release => {
                 (*kubernetes, host.facts.claim) = (KubeFacts::default(), None);
                 host.facts.sections.clear();

@@ -86,6 +86,6 @@ fn recertify_kubelet(draft: &mut Draft, machine: &Machine) -> Flow {
         endpoint: cluster.endpoint.clone().unwrap_or_default(),
         cluster_name: cluster.name.to_string(),
     };
-    let action = HostAction::BootstrapKubelet { sponsor: sponsor.name, request };
+    let action = HostAction::BootstrapKubelet { sponsor: sponsor.name.clone(), request };
     Err(draft.act(Action::Host(machine.name.clone(), action)))
 }

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
 use crate::model::*;
 use crate::plan::{Draft, Flow, Machine, Work};
@@ -24,7 +25,11 @@ pub fn run(draft: &mut Draft) -> Flow {
             _ => None,
         })
         .collect();
-    let working: Vec<_> = leavers.iter().filter(|(it, _)| it.stage == Stage::Joined).collect();
+    // A node that is being adopted runs pods before it counts as joined.
+    let is_adopting = draft.orb.cluster.adopt.is_some();
+    let is_working =
+        |it: &Machine| it.stage == Stage::Joined || (is_adopting && it.node != Seen::Absent);
+    let working: Vec<_> = leavers.iter().filter(|(it, _)| is_working(it)).collect();
     let sizes: BTreeMap<_, _> =
         working.iter().map(|(it, _)| (it.pool.clone(), size_of(draft, &it.pool))).collect();
     let cluster_size =
@@ -61,7 +66,7 @@ pub fn run(draft: &mut Draft) -> Flow {
 pub fn leavers_of<'a>(
     draft: &Draft<'a>,
     pool: &PoolName,
-) -> Flow<Vec<(Machine<'a>, RemovalCause)>> {
+) -> Flow<Vec<(Rc<Machine<'a>>, RemovalCause)>> {
     let members = draft.machines_where(|record| record.pool == *pool && record.removal.is_none());
     let (listed, unlisted): (Vec<_>, Vec<_>) =
         members.into_iter().partition(|machine| draft.orb.still_lists(&machine.name, machine));

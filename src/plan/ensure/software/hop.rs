@@ -125,7 +125,7 @@ fn carry_on(draft: &mut Draft, hop: Hop) -> Flow {
     }
     let is_done =
         |machine: &Machine| machine.disruption.is_none() && configured(machine) == Some(hop.to);
-    if draft.machines_where(is_control_plane).iter().all(is_done) {
+    if draft.machines_where(is_control_plane).iter().all(|it| is_done(it)) {
         return Err(draft.record(Change::Upgrade(HopChange::Finish(hop.to))));
     }
     control_plane::unless_rolled_back(draft)?;

@@ -43,7 +43,7 @@ fn share(draft: &mut Draft, cluster: &ClusterRecord, kind: SharedKind) -> Flow {
     let has_receipt = |it: &Machine| {
         it.host.as_ref().is_ok_and(|it| it.kubernetes.shared.as_ref() == Some(&receipt))
     };
-    if control_planes.iter().any(has_receipt) {
+    if control_planes.iter().any(|it| has_receipt(it)) {
         return Err(draft.record(Change::Share(kind, Shared { digest, pending: None })));
     }
     // An upgrade, or an earlier write, would race with this one.

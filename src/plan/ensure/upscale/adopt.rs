@@ -49,7 +49,9 @@ pub fn take_in<'a>(draft: &mut Draft<'a>, machine: &Machine<'a>, pool: &Pool) ->
     if awaiting(draft, &machine.name).is_some() {
         // A firewall that was made from the records would shut out the nodes that they lack.
         let is_whole = |(name, pool): (&PoolName, &Pool)| draft.tally(name).staying >= pool.nodes;
-        if !is_established && !draft.orb.pools.iter().all(is_whole) {
+        // Until then its Node is not seen, so a worker of ours could be removed undrained.
+        let may_be_first = machine.is_control_plane() && draft.orb.pools.iter().all(is_whole);
+        if !is_established && !may_be_first {
             return Err(Reason::NotEstablished.into());
         }
         let mut setup = draft.setup(pool, cluster.kubernetes);

@@ -12,7 +12,7 @@ pub fn run<'a>(draft: &mut Draft<'a>, new: &Prepared<'_, 'a>, ca_hash: &Digest) 
     let join = HostAction::Join {
         setup: setup.clone(),
         config: kubeadm::join(draft.orb, endpoint, ca_hash, node),
-        sponsor: machine.is_control_plane().then(|| Some(draft.sponsor()?.name)).flatten(),
+        sponsor: machine.is_control_plane().then(|| Some(draft.sponsor()?.name.clone())).flatten(),
         paths: draft.paths_of(machine),
     };
     let join = Action::Host(machine.name.clone(), join);

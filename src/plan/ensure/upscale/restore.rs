@@ -3,7 +3,7 @@
 use super::init::{await_empty_control_planes, await_place_behind_endpoint};
 use super::{Prepared, await_admission, keep_failure_on_show};
 use crate::model::*;
-use crate::plan::{Draft, Flow, Machine};
+use crate::plan::{Draft, Flow, Halt, Machine};
 use crate::render::kubeadm;
 use crate::wire::{Membership, Task};
 
@@ -46,13 +46,16 @@ fn volunteer(draft: &mut Draft, first: &Prepared, restore: &Restore) -> Flow {
     }
     draft.unless_paused(&machine.pool)?;
     await_empty_control_planes(draft)?;
-    // One that is busy may be on its way to run an earlier order.
-    let is_stopped = |it: &Machine| !it.busy && matches!(it.stage, Stage::Named | Stage::Leaving);
-    if !draft.machines_where(|it| it.role == Role::ControlPlane).iter().all(is_stopped) {
-        return Ok(());
-    }
+    await_stopped_control_planes(draft)?;
     let chosen = Restore { machine: Some(machine.name.clone()), ..restore.clone() };
     Err(draft.record(Change::Restore(Some(chosen))))
+}
+
+/// One that is busy may be on its way to run an earlier order.
+fn await_stopped_control_planes(draft: &Draft) -> Flow {
+    let is_stopped = |it: &Machine| !it.busy && matches!(it.stage, Stage::Named | Stage::Leaving);
+    let mut control_planes = draft.machines().filter(|it| it.is_control_plane());
+    if control_planes.all(is_stopped) { Ok(()) } else { Err(Halt::InMotion) }
 }
 
 fn finish<'a>(draft: &mut Draft<'a>, first: &Machine<'a>) -> Flow {

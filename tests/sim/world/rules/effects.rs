@@ -14,7 +14,7 @@ fn is_operation(host: &Host, task: &Task) -> bool {
         }
         Task::Apply { .. } | Task::Stage { .. } | Task::Reset | Task::Release => false,
         Task::Mend { .. } | Task::Trial(_) | Task::Shelve | Task::Adopt { .. } => false,
-        Task::Share { .. } | Task::BootstrapKubelet { .. } => false,
+        Task::Share { .. } | Task::BootstrapKubelet { .. } | Task::Claim => false,
         _ => true,
     }
 }
@@ -93,7 +93,7 @@ impl World {
                         if *runtime == spec.digest()
                             && (*interrupts || !self.hosts[name].restarts_a_static_pod_for(spec)))
             }
-            Task::Mend { .. } | Task::Trial(_) => true,
+            Task::Mend { .. } | Task::Trial(_) | Task::Claim => true,
             Task::Apply { .. } | Task::Stage { .. } | Task::Reset | Task::Release => true,
             Task::Init { .. } => {
                 cluster.bootstrap == Bootstrap::Initializing { machine: name.clone() }
