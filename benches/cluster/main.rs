@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use harness::probes::count_failures;
+use harness::probes::collect_failures;
 use harness::{Images, Lab, Probe, address};
 
 const OLD: &str = "1.32.3";
@@ -110,10 +110,10 @@ fn measure(
 
     if is_wanted("upgrade") {
         let mut took = Duration::ZERO;
-        let requests = count_failures(&[Probe::of_api(&endpoint())], || {
+        let (failures, sent) = collect_failures(&[Probe::of_api(&endpoint())], || {
             timed("upgrade", &|| (side.upgrade)(lab)).map(|it| took = it)
         })?;
-        figures.insert("upgrade", Figure { took, requests: Some(requests) });
+        figures.insert("upgrade", Figure { took, requests: Some((failures.len(), sent)) });
         version = NEW;
         checks::expect_ready(&hosts, version)?;
         checks::await_pods_at(lab, version)?;

@@ -189,7 +189,8 @@ pub async fn take_over(ports: &Ports, settings: &Settings, unverified: bool) -> 
         |of: fn(&Records) -> u64| of(records).max(ours.as_ref().map_or(0, of)).saturating_add(1);
     // Taking over is the operator's word that these records are the ones to go by.
     let serial = highest(|records| records.serial.max(records.newer_serial_seen.unwrap_or(0)));
-    let epoch = highest(|records| records.owner.epoch);
+    // The hosts may know lost epochs too, and no epoch is above its serial.
+    let epoch = highest(|records| records.owner.epoch.max(records.newer_serial_seen.unwrap_or(0)));
     records.owner = Owner { id: settings.instance.clone(), host: settings.bastion.clone(), epoch };
     (records.serial, records.newer_serial_seen) = (serial, None);
 

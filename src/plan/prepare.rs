@@ -1,9 +1,22 @@
 //! What a host is given without disturbing it, and what kubeadm is told to make of it.
 
+use std::rc::Rc;
+
 use super::{Draft, Flow, Halt, Machine, Nameless, decor};
 use crate::model::*;
 use crate::render::{self, kubeadm};
 use crate::wire::{ControlPlane, Digest, Images, KubeVersion, Section, Setup, Staged, Task};
+
+pub struct WantedImages {
+    images: Images,
+    digest: Digest,
+}
+
+impl From<Images> for WantedImages {
+    fn from(images: Images) -> Self {
+        Self { digest: Digest::of_json(&images), images }
+    }
+}
 
 impl<'a> Draft<'a> {
     pub fn converge_system(&mut self, machine: &Machine, pool: &Pool) -> Flow {
@@ -28,26 +41,33 @@ impl<'a> Draft<'a> {
     ) -> Flow<&'a Staged> {
         let kubelet = pool.kubelet_under(version);
         if kubelet != version {
-            self.fetch(machine, kubelet, Images::Named(Vec::new()))?;
+            self.fetch(machine, kubelet, &Images::Named(Vec::new()).into())?;
         }
         let images = match machine.address.filter(|_| machine.is_control_plane()) {
-            Some(address) => kubeadm::control_plane_images(self.orb, version, address),
-            None => kubeadm::worker_images(self.orb, &pool.host, version),
+            Some(address) => {
+                Rc::new(kubeadm::control_plane_images(self.orb, version, address).into())
+            }
+            None => {
+                let goal = self.goals.get(&machine.pool).ok_or(Halt::InMotion)?;
+                let render =
+                    || Rc::new(kubeadm::worker_images(self.orb, &pool.host, version).into());
+                goal.images.borrow_mut().entry(version).or_insert_with(render).clone()
+            }
         };
-        self.fetch(machine, version, images)
+        self.fetch(machine, version, &images)
     }
 
     fn fetch(
         &mut self,
         machine: &Machine<'a>,
         version: KubeVersion,
-        images: Images,
+        WantedImages { images, digest }: &WantedImages,
     ) -> Flow<&'a Staged> {
-        let needs_none = images == Images::Named(Vec::new());
+        let needs_none = *images == Images::Named(Vec::new());
         match machine.facts()?.kubernetes.staged.get(&version) {
-            Some(staged) if needs_none || staged.images == Digest::of_json(&images) => Ok(staged),
+            Some(staged) if needs_none || staged.images == *digest => Ok(staged),
             Some(_) | None => {
-                let url = self.orb.artifacts.binaries.clone();
+                let (url, images) = (self.orb.artifacts.binaries.clone(), images.clone());
                 Err(self.act(Action::run(&machine.name, Task::Stage { version, url, images })))
             }
         }

@@ -9,6 +9,7 @@ use crate::wire::{Membership, Task};
 pub fn take_order(draft: &mut Draft) {
     if let Some(order) = draft.snapshot.restore.filter(|it| it.may_begin(&draft.records, draft.now))
         && are_all_in_hand(draft)
+        && !draft.snapshot.pushes_fail
     {
         let (request, backup) = (order.request.clone(), order.backup.clone());
         draft.record(Change::Request(request.clone(), RequestState::Running));
@@ -52,9 +53,13 @@ fn are_all_in_hand(draft: &mut Draft) -> bool {
 
 pub fn stop_control_planes(draft: &mut Draft) {
     let Some(restore) = draft.records.restore().cloned() else { return };
-    if restore.machine.as_ref().is_some_and(|it| !draft.records.machines.contains_key(it)) {
-        draft.record(Change::Restore(Some(Restore { machine: None, ..restore })));
-        return;
+    match restore.machine.as_ref().map(|it| draft.records.machines.get(it).map(|it| it.stage)) {
+        Some(None) => {
+            return drop(draft.record(Change::Restore(Some(Restore { machine: None, ..restore }))));
+        }
+        // It had ended, unpushed, before a later one was called off.
+        Some(Some(Stage::Joined)) => return drop(draft.record(Change::Restore(None))),
+        Some(Some(Stage::Named | Stage::Joining | Stage::Leaving)) | None => {}
     }
     let has_begun =
         draft.snapshot.pushed.is_some_and(|it| it.requests.contains_key(&restore.request));

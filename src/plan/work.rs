@@ -1,9 +1,10 @@
 //! Which planned work is due on a machine. The steps do it; budgets and turns only count it.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use super::prepare::WantedImages;
 use super::{Draft, Machine, Nameless, Wanted};
 use crate::model::*;
 use crate::render;
@@ -55,6 +56,8 @@ pub struct PoolGoal {
     pub runtime: Rc<Wanted>,
     /// For the hosts whose packages are not known, and for the others.
     pub system: [OnceCell<Nameless>; 2],
+    /// A worker's, for each release that has been asked about.
+    pub images: RefCell<BTreeMap<KubeVersion, Rc<WantedImages>>>,
 }
 
 impl<'a> Goals<'a> {
@@ -63,6 +66,7 @@ impl<'a> Goals<'a> {
             settings: orb.settings_of(pool),
             runtime: Rc::new(render::runtime(orb, pool).into()),
             system: Default::default(),
+            images: RefCell::default(),
         };
         Self {
             pools: orb.pools.iter().map(|(name, pool)| (name, goal(pool))).collect(),

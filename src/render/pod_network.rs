@@ -5,19 +5,19 @@ use serde_json::json;
 
 use super::{file, fill, joined, lines, reloaded_unit, unit_file};
 use crate::model::Orb;
-use crate::wire::{Checker, File, HostSpec, ROUTE_PROTOCOL, Route, Table};
+use crate::wire::{Applied, Checker, File, HostSpec, ROUTE_PROTOCOL, Route, Table};
 
 const UNIT: &str = "orbkeeper-routes.service";
 const ROUTES_FILE: &str = "/etc/orbkeeper-node/routes";
 const MASQUERADE_FILE: &str = "/etc/orbkeeper-node/masquerade.nft";
-const SUBNETS: [&str; 2] = ["@first@", "@second@"];
+const GAP: &str = "@own@";
 
 /// What is the same on every node, so that a plan renders the list of all routes only once.
 pub struct PodNetwork {
     shared: HostSpec,
-    unit: String,
+    unit: Form,
     /// By the number of ranges that the node has.
-    cni: [String; 3],
+    cni: [Form; 3],
 }
 
 impl PodNetwork {
@@ -48,27 +48,50 @@ impl PodNetwork {
             ..HostSpec::default()
         };
         let unit = fill(include_str!("templates/routes.service"), &[("unload", &unload)]);
-        Self { shared, unit, cni: std::array::from_fn(cni) }
+        Self { shared, unit: Form::of(&unit), cni: std::array::from_fn(|it| Form::of(&cni(it))) }
     }
 
-    /// `own` has the host's route for each address family, IPv4 first. The files determine the rest
-    /// of the spec.
+    /// `own` has the host's route for each address family, IPv4 first.
     pub fn on(&self, own: &[Route]) -> HostSpec {
-        let own_lines = joined(own.iter().map(|route| format!("-e \" {} \"", route.to)), " ");
-        let subnets = SUBNETS.iter().zip(own);
-        let cni = subnets.fold(self.cni[own.len().min(2)].clone(), |text, (mark, route)| {
-            text.replace(mark, &route.to.to_string())
-        });
         let mut spec = self.shared.clone();
-        spec.files.push(unit_file(UNIT, &self.unit.replace("@own@", &own_lines)));
-        spec.files.push(file("/etc/cni/net.d/10-orbkeeper.conflist", cni));
+        spec.files.extend(self.own_files(own));
         spec
+    }
+
+    /// The files determine the rest of the spec, whose digest would cover every route once more.
+    pub fn is_on(&self, own: &[Route], applied: &Applied) -> bool {
+        let own = self.own_files(own);
+        applied.is_intact() && self.shared.files.iter().chain(&own).all(|it| applied.has_file(it))
+    }
+
+    fn own_files(&self, own: &[Route]) -> [File; 2] {
+        let subnets: Vec<_> = own.iter().map(|route| route.to.to_string()).collect();
+        let patterns = subnets.iter().map(|subnet| ["-e \" ", subnet, " \""].concat());
+        let patterns = Vec::from_iter(patterns).join(" ");
+        [
+            unit_file(UNIT, &self.unit.with(&[patterns])),
+            file("/etc/cni/net.d/10-orbkeeper.conflist", self.cni[own.len().min(2)].with(&subnets)),
+        ]
+    }
+}
+
+/// A text that is cut at its gaps once, and filled for every node.
+struct Form(Vec<String>);
+
+impl Form {
+    fn of(text: &str) -> Self {
+        Self(text.split(GAP).map(Into::into).collect())
+    }
+
+    fn with(&self, values: &[String]) -> String {
+        let values = values.iter().map(String::as_str).chain([""]);
+        Vec::from_iter(self.0.iter().zip(values).flat_map(|(part, value)| [part, value])).concat()
     }
 }
 
 /// The bridge's own masquerading stays off: it would hide pods' addresses from other nodes.
 fn cni(ranges: usize) -> String {
-    let ranges: Vec<_> = SUBNETS.iter().take(ranges).map(|it| json!([{"subnet": it}])).collect();
+    let ranges = vec![json!([{"subnet": GAP}]); ranges];
     let config = json!({
         "cniVersion": "0.4.0",
         "name": "orbkeeper",

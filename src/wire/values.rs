@@ -15,7 +15,7 @@ impl Digest {
         // Several times quicker than `hex::encode`, and a plan takes thousands of digests.
         let mut text = [b'0'; 64];
         let _ = hex::encode_to_slice(Sha256::digest(bytes), &mut text);
-        Self(String::from_utf8_lossy(&text).into_owned())
+        Self(str::from_utf8(&text).unwrap_or_default().to_owned())
     }
 
     /// The digest of a value's JSON, which is stable because all our maps are ordered.

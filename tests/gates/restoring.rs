@@ -53,3 +53,11 @@ fn a_restore_keeps_the_record_of_a_forgotten_machine_until_it_is_destroyed() {
     scene.approach("destroy control-2");
     assert!(!steps_of(&scene.plan()).contains(&"control-2 Drop".into()));
 }
+
+#[test]
+fn a_finished_restore_that_a_call_off_brings_back_ends_again() {
+    let mut scene = restoring(METAL);
+    scene.approach("Restore(None)");
+    scene.record("cp-a").stage = Stage::Joined;
+    assert!(steps_of(&scene.plan()).contains(&"Restore(None)".into()));
+}

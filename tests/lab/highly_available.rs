@@ -98,7 +98,7 @@ fn a_file_restarts_the_api_servers(lab: &Lab) -> Result<()> {
     };
     let (servers, members) = (ids("kube-apiserver")?, ids("etcd")?);
     let workers = Running::on(&["w1", "w2"].map(Machine::bare))?;
-    without_a_failed_request(&[Probe::of_api(&format!("{}:8443", address(VIRTUAL)))], || {
+    without_a_failed_request(lab, &[Probe::of_api(&format!("{}:8443", address(VIRTUAL)))], || {
         lab.repo.push("Add an audit policy", |orb| {
             let file = json!({"content": "rules: []\n", "restart": ["kube-apiserver"]});
             orb["host"]["files"] = json!({"/etc/kubernetes/audit.yml": file});
@@ -163,7 +163,7 @@ fn a_changed_key_stops_one_host(lab: &Lab) -> Result<()> {
 }
 
 fn three_control_planes_become_one(lab: &Lab) -> Result<()> {
-    without_a_failed_request(&[Probe::of_api(&format!("{}:8443", address(VIRTUAL)))], || {
+    without_a_failed_request(lab, &[Probe::of_api(&format!("{}:8443", address(VIRTUAL)))], || {
         lab.repo
             .push("Keep one control plane", |orb| orb["pools"]["control"]["nodes"] = json!(1))?;
         lab.converge()

@@ -57,19 +57,26 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 /// Calls off a restore that has not begun. The daemon has the last word, as it may be pushing.
 async fn leave(config: &Config, request: &RequestId) -> Result<()> {
     let state = StateDir::peek(&config.state_dir);
-    state.let_restore_lapse(request)?;
-    let was_taken = bastion::recorded(config)?.records.requests.contains_key(request);
-    if !was_taken {
+    if !bastion::recorded(config)?.records.requests.contains_key(request) {
+        state.let_restore_lapse(request)?;
         tokio::time::sleep(TIME_TO_NOTICE).await;
-    }
-    let attempted = state.load(Slot::Attempted)?.and_then(|text| current::parse(&text).ok());
-    if is_under_way(request, &bastion::recorded(config)?.records) {
-        complain("the restore has begun, and goes on whenever the daemon runs");
-    } else if !was_taken && attempted.is_some_and(|it| is_under_way(request, &it.records)) {
-        complain("the restore is called off, unless its push has landed; see `orbkeeper status`");
-    } else if !was_taken {
-        state.clear_restore(request);
+        let attempted = state.load(Slot::Attempted)?.and_then(|text| current::parse(&text).ok());
+        if attempted.is_some_and(|it| is_under_way(request, &it.records)) {
+            complain("the restore may have begun just now; see `orbkeeper status`");
+            return Ok(());
+        }
         complain("the restore had not begun, and is called off");
+    }
+    let records = bastion::recorded(config)?.records;
+    if is_under_way(request, &records) {
+        complain("the restore has begun, and goes on whenever the daemon runs");
+    }
+    // No daemon may be left to do it, and each order may have set an earlier one aside.
+    while let Some(order) =
+        state.restore_order().filter(|it| it.is_over(&records, Timestamp::now()))
+    {
+        state.clear_restore(&order.request);
+        ensure!(state.restore_order() != Some(order), "cannot remove the opened backup");
     }
     Ok(())
 }
@@ -129,17 +136,21 @@ async fn surviving_keys(config: &Config, records: &Records, state: &StateDir) ->
 /// Until the control plane is whole again.
 async fn follow(config: &Config, order: &RestoreOrder) -> Result<()> {
     let (request, mut follower) = (&order.request, Follower::new());
-    let (mut shown, mut has_begun) = (bastion::recorded(config)?.records.serial, false);
+    let (mut shown, mut was_chosen) = (bastion::recorded(config)?.records.serial, false);
     loop {
         let current = bastion::recorded(config)?;
         let Current { records, report } = &current;
         if std::mem::replace(&mut shown, records.serial) != shown {
             follower.show(Standing::of(&current))?;
         }
-        has_begun |= is_under_way(request, records);
+        // One that is called off counts as done too, but never gets as far as a machine.
+        was_chosen |=
+            records.restore().is_some_and(|it| it.request == *request && it.machine.is_some());
         ensure!(
-            has_begun || order.may_begin(records, Timestamp::now()),
-            "no daemon took the restore up; see `orbkeeper status`"
+            was_chosen
+                || is_under_way(request, records)
+                || order.may_begin(records, Timestamp::now()),
+            "the restore did not begin in time, or another took its place; see `orbkeeper status`"
         );
         let is_whole = |record: &MachineRecord| {
             let pool = report.pools.get(&record.pool).filter(|_| record.role == Role::ControlPlane);

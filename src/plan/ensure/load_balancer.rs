@@ -15,6 +15,10 @@ pub fn run(draft: &mut Draft) {
     let (running, new): (Vec<_>, Vec<_>) =
         reachable.partition(|(_, facts)| facts.sections.contains_key(&Section::Balancer));
 
+    let is_hosting =
+        |it: &Machine| draft.orb.load_balancers.values().any(|balancer| balancer.pool == it.pool);
+    let new: Vec<_> = new.into_iter().filter(|(machine, _)| is_hosting(machine)).collect();
+
     // A leaving machine has already handed over, and its release must find nothing put back.
     for (machine, facts) in running.into_iter().chain(new) {
         if machine.stage != Stage::Leaving {

@@ -22,7 +22,8 @@ pub fn run(draft: &mut Draft) {
 /// A former owner that is cut off from git can learn of its successor only from the hosts.
 fn announce_take_over(draft: &mut Draft, machine: &Machine) -> Flow {
     let claim = machine.host.as_ref().ok().and_then(|facts| facts.claim.as_ref());
-    match claim.is_some_and(|claim| claim.epoch < draft.records.owner.epoch) {
+    let is_due = claim.is_some_and(|claim| claim.epoch < draft.records.owner.epoch);
+    match is_due && draft.unless_paused(&machine.pool).is_ok() {
         true => Err(draft.act(Action::run(&machine.name, Task::Claim))),
         false => Ok(()),
     }

@@ -7,7 +7,7 @@ use ipnet::IpNet;
 use crate::model::*;
 use crate::plan::{Draft, Flow, Machine};
 use crate::render::PodNetwork;
-use crate::wire::{Applied, HostSpec, Route, Section};
+use crate::wire::{HostSpec, Route, Section};
 
 pub fn run(draft: &mut Draft) {
     // Without a reading, routes would be built on a partial list. Health reports the cause.
@@ -39,16 +39,12 @@ fn routes_to(machine: &Machine) -> Vec<Route> {
 fn connect_pods(draft: &mut Draft, machine: &Machine, network: Option<&PodNetwork>) -> Flow {
     let Ok(facts) = machine.host else { return Ok(()) };
     let (host, section) = ((&machine.name, facts), Section::PodNetwork);
-    let spec = match (network, &routes_to(machine)[..]) {
-        (None, _) => return draft.converge(host, section, &HostSpec::default().into()),
+    let (own, applied) = (routes_to(machine), facts.sections.get(&section));
+    match network {
+        None => draft.converge(host, section, &HostSpec::default().into()),
         // Its Node stays NotReady until it is given a pod CIDR, and is reported as that.
-        (Some(_), []) => return Ok(()),
-        (Some(network), own) => network.on(own),
-    };
-    // By its files, since the digest of each host's whole spec would cover every route once more.
-    let holds = |it: &Applied| it.is_intact() && spec.files.iter().all(|file| it.has_file(file));
-    match facts.sections.get(&section).is_some_and(holds) {
-        true => Ok(()),
-        false => Err(draft.apply(&machine.name, section, spec)),
+        Some(_) if own.is_empty() => Ok(()),
+        Some(network) if applied.is_some_and(|it| network.is_on(&own, it)) => Ok(()),
+        Some(network) => Err(draft.apply(&machine.name, section, network.on(&own))),
     }
 }

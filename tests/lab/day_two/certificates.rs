@@ -36,7 +36,7 @@ fn until_renewed(lab: &Lab, names: &[&str]) -> Result<()> {
 }
 
 pub fn renewed_ahead_of_time(lab: &Lab) -> Result<()> {
-    without_a_failed_request(&probes(), || {
+    without_a_failed_request(lab, &probes(), || {
         reissue("control-2", 100 * DAY)?;
         lab.until("the renewal", || {
             Ok(lab.repo.history()?.contains("renew control-2's certificates"))

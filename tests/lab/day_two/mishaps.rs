@@ -59,7 +59,7 @@ fn a_broken_image_is_rolled_back(lab: &Lab) -> Result<()> {
         "ctr --namespace k8s.io images tag --force {registry}/kube-scheduler:v1.33.4 {registry}/kube-apiserver:v1.33.4"
     ))?;
 
-    without_a_failed_request(&probes(), || {
+    without_a_failed_request(lab, &probes(), || {
         lab.repo.push("Upgrade now", |orb| orb["maintenance"] = json!({}))?;
         lab.until_wait("the control plane of control-1 did not come up and was rolled back")?;
         set_version(lab, "1.32.3")?;

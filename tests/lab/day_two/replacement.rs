@@ -23,7 +23,7 @@ fn machines_are_replaced_with_no_lost_request_and_repaired() -> Result<()> {
 }
 
 fn workers_roll_blue_green(lab: &Lab) -> Result<()> {
-    without_a_failed_request(&probes(), || {
+    without_a_failed_request(lab, &probes(), || {
         lab.repo.push("Use another image", |orb| {
             orb["pools"]["web"]["machine"] = json!({"image": "orbkeeper/machine:latest"});
             orb["pools"]["web"]["rollout"] = json!({"maxSurge": "100%"});
@@ -50,7 +50,7 @@ fn workers_roll_blue_green(lab: &Lab) -> Result<()> {
 }
 
 fn control_planes_are_replaced(lab: &Lab) -> Result<()> {
-    without_a_failed_request(&probes(), || {
+    without_a_failed_request(lab, &probes(), || {
         lab.repo.push_request("fresh", "replace", json!({"pools": ["control"]}))?;
         lab.converge()
     })?;

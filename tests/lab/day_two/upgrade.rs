@@ -18,7 +18,7 @@ fn upgrades_and_new_settings_lose_no_request() -> Result<()> {
 }
 
 fn two_minors_in_one_push(lab: &Lab) -> Result<()> {
-    without_a_failed_request(&probes(), || {
+    without_a_failed_request(lab, &probes(), || {
         lab.repo.push("Upgrade to 1.34.3", |orb| {
             orb["cluster"]["kubernetes"] = json!("1.34.3");
             orb["cluster"]["upgradeVia"] = json!(["1.33.4"]);
@@ -51,7 +51,7 @@ fn two_minors_in_one_push(lab: &Lab) -> Result<()> {
 }
 
 fn new_settings_roll_out(lab: &Lab) -> Result<()> {
-    without_a_failed_request(&probes(), || {
+    without_a_failed_request(lab, &probes(), || {
         lab.repo.push("Change settings", |orb| {
             api_server_flags(orb)[0]["value"] = json!("4h");
             orb["cluster"]["kubeadm"]["kubeProxyConfiguration"]["nftables"] =

@@ -6,16 +6,28 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
+
+use super::Lab;
 
 const INTERVAL: Duration = Duration::from_millis(250);
 /// A request that takes longer has failed.
 const PATIENCE: &str = "5";
+/// etcd fails the reads that are under way when its leader changes.
+const LEADER_CHANGED: &str = "etcdserver: leader changed";
+const AROUND_A_MOVE: SignedDuration = SignedDuration::from_secs(1);
 
 pub struct Probe {
     pub url: String,
     /// What a good answer holds.
     pub expected: &'static str,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("at {time:.2}: {words}")]
+struct Failure {
+    time: Timestamp,
+    words: String,
 }
 
 impl Probe {
@@ -41,7 +53,8 @@ impl Probe {
         let Output { status, stdout, stderr } = curl.output()?;
         let [answer, complaint] = [&stdout, &stderr].map(|it| String::from_utf8_lossy(it));
         let is_good = status.success() && answer.contains(self.expected);
-        ensure!(is_good, "at {time:.2}: {} {}", complaint.trim(), answer.replace('\n', ""));
+        let words = format!("{} {}", complaint.trim(), answer.replace('\n', ""));
+        ensure!(is_good, Failure { time, words });
         Ok(sent.elapsed())
     }
 
@@ -70,11 +83,11 @@ impl Drop for Finish<'_> {
     }
 }
 
-/// Returns how many requests failed during the work, and how many were sent.
-pub fn count_failures(
+/// Returns the requests that failed during the work, and how many were sent.
+pub fn collect_failures(
     probes: &[Probe],
     work: impl FnOnce() -> Result<()>,
-) -> Result<(usize, usize)> {
+) -> Result<(Vec<anyhow::Error>, usize)> {
     let is_over = &AtomicBool::new(false);
     thread::scope(|scope| {
         let start = |probe| scope.spawn(move || Probe::repeat_until(probe, is_over));
@@ -83,7 +96,7 @@ pub fn count_failures(
         let outcome = work();
         drop(finish);
 
-        let (mut failed, mut sent) = (0, 0);
+        let (mut failed, mut sent) = (Vec::new(), 0);
         for (probe, client) in probes.iter().zip(clients) {
             let answers = client.join().map_err(|_| anyhow!("a client panicked"))?;
             let failures: Vec<_> = answers.iter().filter_map(|it| it.as_ref().err()).collect();
@@ -91,14 +104,28 @@ pub fn count_failures(
             let counts = format!("{} of {} requests failed", failures.len(), answers.len());
             eprintln!("{counts}, and the slowest took {slowest:.1?}: {}", probe.url);
             failures.iter().for_each(|failure| eprintln!("  {failure:#}"));
-            (failed, sent) = (failed + failures.len(), sent + answers.len());
+            sent += answers.len();
+            failed.extend(answers.into_iter().filter_map(Result::err));
         }
         outcome.map(|()| (failed, sent))
     })
 }
 
-pub fn without_a_failed_request(probes: &[Probe], work: impl FnOnce() -> Result<()>) -> Result<()> {
-    let (failed, _) = count_failures(probes, work)?;
+/// But for those that etcd fails at the very moment at which the daemon moves its leader.
+pub fn without_a_failed_request(
+    lab: &Lab,
+    probes: &[Probe],
+    work: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    let (failures, _) = collect_failures(probes, work)?;
+    let log = lab.daemon.log()?;
+    let moves = log.lines().filter(|line| line.contains("action started: move etcd's leader"));
+    let moves: Vec<Timestamp> = moves.filter_map(|it| it.split(' ').next()?.parse().ok()).collect();
+    let is_of_a_move = |Failure { time, words }: &Failure| {
+        words.contains(LEADER_CHANGED)
+            && moves.iter().any(|moved| moved.duration_since(*time).abs() < AROUND_A_MOVE)
+    };
+    let failed = failures.iter().filter(|it| !it.downcast_ref().is_some_and(is_of_a_move)).count();
     ensure!(failed == 0, "{failed} requests failed");
     Ok(())
 }

@@ -103,7 +103,7 @@ pub fn new_rules_disturb_nothing(lab: &Lab) -> Result<()> {
     ensure!(before.iter().any(|line| line.contains("kube-proxy")));
 
     let app = Probe { url: format!("http://{}/", address(INGRESS)), expected: "Hello" };
-    without_a_failed_request(&[app], || {
+    without_a_failed_request(lab, &[app], || {
         lab.daemon.start()?;
         lab.converge_within(240)
     })?;

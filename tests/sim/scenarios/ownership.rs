@@ -119,3 +119,31 @@ async fn a_former_owner_that_cannot_reach_git_learns_from_the_hosts_and_changes_
     sim.pass(120).await;
     assert_eq!(sim.take_effects(), NOTHING);
 }
+
+#[tokio::test(start_paused = true)]
+async fn one_more_take_over_goes_past_every_lost_epoch_and_minds_no_paused_pool() {
+    let mut sim = Sim::converged(CONTAINERS).await;
+    sim.set("pools.web.paused", "true");
+    sim.converge().await;
+    let old_tip = sim.world().git.branches["main"].clone();
+    for number in 2..=5 {
+        sim.bastion.kill();
+        if number == 5 {
+            sim.world().git.branches.insert("main".into(), old_tip.clone());
+            sim.world().forget_pushes();
+        }
+        sim.bastion = sim.another_bastion(number);
+        sim.bastion.take_over().await;
+        sim.restart();
+        sim.pass(30).await;
+    }
+    sim.until_wait("a host knows newer records").await;
+    sim.take_effects();
+
+    sim.bastion.kill();
+    sim.bastion.take_over().await;
+    sim.restart();
+    sim.pass(90).await;
+    assert_eq!(sim.take_effects(), ["claim control-1"]);
+    assert_eq!(sim.current().report.status, Status::Converged);
+}

@@ -21,8 +21,8 @@ pub fn update<'a>(draft: &mut Draft<'a>, machine: &Machine<'a>, servers: KubeVer
     draft.follow_new_aim(machine, &proof)?;
 
     let runs_the_old_one =
-        draft.runs_another_kubelet(machine) && machine.is_ready() && draft.has_settled(machine);
-    if machine.disruption.is_some() && is_installed && !runs_the_old_one {
+        || draft.runs_another_kubelet(machine) && machine.is_ready() && draft.has_settled(machine);
+    if machine.disruption.is_some() && is_installed && !runs_the_old_one() {
         return Err(Reason::Proof(proof).into());
     }
     draft.await_shared_settings()?;

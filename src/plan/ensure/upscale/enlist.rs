@@ -10,6 +10,10 @@ use crate::plan::{Draft, Flow, Halt, fitness};
 use crate::wire::Membership;
 
 pub fn fill(draft: &mut Draft, name: &PoolName, pool: &Pool) -> Flow {
+    // Most plans need no tally, which looks at every host.
+    if draft.records.staying(name).count() >= pool.nodes {
+        return Ok(());
+    }
     let tally = draft.tally(name);
     // Beyond the surge, a machine gets its substitute once it has gone.
     let deferred = tally.rolled.saturating_sub(pool.surge());
