@@ -65,8 +65,9 @@ pub fn control_planes(records: &Records) -> Vec<ControlPlaneTarget> {
     let target = |(name, record): (&MachineName, &Arc<MachineRecord>)| {
         let (ssh, key) = (record.ssh.clone()?, Some(records.host_keys.get(name)?.clone()));
         let host = HostTarget { name: name.clone(), ssh, key };
-        let is_one = record.role == Role::ControlPlane && record.stage == Stage::Joined;
-        is_one.then_some(ControlPlaneTarget { host, address: record.address? })
+        record
+            .is_joined_control_plane()
+            .then_some(ControlPlaneTarget { host, address: record.address? })
     };
     records.machines.iter().filter_map(target).collect()
 }

@@ -96,6 +96,10 @@ impl MachineRecord {
         self.image.is_none()
     }
 
+    pub fn is_joined_control_plane(&self) -> bool {
+        self.role == Role::ControlPlane && self.stage == Stage::Joined
+    }
+
     /// Whether it has joined and been Ready.
     pub fn has_arrived(&self) -> bool {
         self.stage == Stage::Joined && self.arriving.is_none()

@@ -118,8 +118,7 @@ impl<'a> Draft<'a> {
     /// A control plane of this very cluster, to take keys and credentials from.
     pub fn sponsor(&self) -> Option<&Machine<'a>> {
         let ca_hash = self.records.established()?.bootstrap.ca_hash();
-        let mut members =
-            self.api_side().filter(|it| it.is_control_plane() && it.stage == Stage::Joined);
+        let mut members = self.api_side().filter(|it| it.is_joined_control_plane());
         members.find(|machine| {
             machine.host.as_ref().is_ok_and(|facts| facts.kubernetes.ca_hash.as_ref() == ca_hash)
         })

@@ -1,7 +1,7 @@
 //! The gates in front of every control-plane operation: one at a time, on etcd's own evidence.
 
 use super::quorum::{self, Restart};
-use super::{Draft, Flow, Halt, Machine};
+use super::{Draft, Flow, Halt, Machine, Work};
 use crate::model::*;
 use crate::wire::Section;
 
@@ -89,7 +89,15 @@ impl<'a> Draft<'a> {
     /// Spares the API the election that losing the leader would cause.
     fn hand_over_leadership(&mut self, machine: &Machine, etcd: &Etcd, member: &Member) -> Flow {
         let is_heir = |other: &&Member| other.id != member.id && other.healthy && !other.learner;
-        match etcd.members.iter().find(is_heir).filter(|_| member.leader) {
+        // Each move can fail a read, so the heir should be one that need not move it again.
+        let has_work_ahead = |heir: &&Member| {
+            let mut host = self.api_side().filter(|it| it.address == heir.address);
+            host.any(|it| {
+                it.removal.is_some() || Work::ALL.iter().any(|work| self.is_due(it, *work))
+            })
+        };
+        let heirs = etcd.members.iter().filter(is_heir);
+        match heirs.min_by_key(has_work_ahead).filter(|_| member.leader) {
             Some(heir) => {
                 let action = EtcdAction::MoveLeader { from: machine.name.clone(), to: heir.id };
                 Err(self.act(Action::Etcd(action)))

@@ -93,7 +93,7 @@ fn start_trial(draft: &mut Draft, Host { machine, spec, .. }: &Host) -> Halt {
     // With quorum, a peer is alive even if none can be asked.
     let has_peers =
         draft.world.etcd().is_ok_and(|it| it.members.iter().filter(|it| !it.learner).count() > 1);
-    let is_voter = machine.is_control_plane() && machine.stage == Stage::Joined;
+    let is_voter = machine.is_joined_control_plane();
     if is_voter && has_peers && paths.iter().all(|path| path.from != machine.name) {
         return Reason::NoWitness.into();
     }

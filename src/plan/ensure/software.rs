@@ -29,10 +29,6 @@ pub fn run(draft: &mut Draft) {
     }
 }
 
-fn is_control_plane(record: &MachineRecord) -> bool {
-    record.role == Role::ControlPlane && record.stage == Stage::Joined
-}
-
 /// Health reports the hosts that this leaves out.
 fn workable<'a>(machine: &Machine<'a>) -> Option<(&'a Pool, &'a Facts)> {
     Some((machine.spec?, *machine.host.as_ref().ok()?)).filter(|_| !machine.is_wiped())

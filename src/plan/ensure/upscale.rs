@@ -112,9 +112,7 @@ fn await_admission(draft: &Draft, machine: &Machine) -> Flow {
             .is_ok_and(|host| host.facts.sections.contains_key(&Section::Balancer))
     };
     let holds_endpoint = |it: &Machine| fronts_api(it) && has_balancer(&it.name);
-    let servers = draft
-        .api_side()
-        .filter(|it| (it.is_control_plane() && it.stage == Stage::Joined) || holds_endpoint(it));
+    let servers = draft.api_side().filter(|it| it.is_joined_control_plane() || holds_endpoint(it));
     draft.await_section_on(Section::Firewall, &machine.name)?;
     for server in servers.clone().filter(|it| !draft.admitting.contains(&it.name)) {
         draft.await_section_on(Section::Firewall, &server.name)?;

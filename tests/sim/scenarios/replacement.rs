@@ -230,3 +230,11 @@ async fn a_ready_control_plane_with_a_dead_member_leaves_before_its_substitute_j
         ["remove member control-2", "join control-4"]
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn replacing_every_control_plane_moves_etcds_leader_once() {
+    let mut sim = Sim::converged(BALANCED).await;
+    sim.request("{id: a, replace: {pools: [control]}}");
+    sim.converge().await;
+    assert_eq!(sim.effects("move leader"), ["move leader off control-1"]);
+}

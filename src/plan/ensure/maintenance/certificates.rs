@@ -10,12 +10,8 @@ const PRESSING_AT: i64 = 10;
 const BOOTSTRAP_SECONDS: u64 = 3600;
 
 pub fn run(draft: &mut Draft) {
-    draft.advance(is_control_plane, renew);
+    draft.advance(MachineRecord::is_joined_control_plane, renew);
     draft.advance(MachineRecord::is_member, recertify_kubelet);
-}
-
-fn is_control_plane(record: &MachineRecord) -> bool {
-    record.role == Role::ControlPlane && record.stage == Stage::Joined
 }
 
 fn expiry(machine: &Machine) -> Option<i64> {
@@ -55,7 +51,10 @@ fn renew<'a>(draft: &mut Draft<'a>, machine: &Machine<'a>) -> Flow {
 
 /// etcd keeps running through a renewal, so only the other API servers need care.
 fn await_unrecorded_turn(draft: &Draft, machine: &Machine, is_pressing: bool) -> Flow {
-    for other in draft.machines_where(is_control_plane).iter().filter(|it| it.name != machine.name)
+    for other in draft
+        .machines_where(MachineRecord::is_joined_control_plane)
+        .iter()
+        .filter(|it| it.name != machine.name)
     {
         if other.busy {
             return Err(Halt::InMotion);

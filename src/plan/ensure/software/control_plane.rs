@@ -1,6 +1,5 @@
 //! New settings for the static pods, and what follows when a control plane rolls a change back.
 
-use super::is_control_plane;
 use crate::model::*;
 use crate::plan::{Draft, Flow, Machine, Timing, Work, releases};
 use crate::wire::{KubeVersion, Settings, Task};
@@ -41,7 +40,7 @@ pub fn configure<'a>(draft: &mut Draft<'a>, machine: &Machine<'a>, version: Kube
 
 /// What one control plane could not run goes to no other, and is not tried again as it is.
 pub fn unless_rolled_back(draft: &Draft) -> Flow {
-    for machine in draft.machines_where(is_control_plane) {
+    for machine in draft.machines_where(MachineRecord::is_joined_control_plane) {
         if let Some(cause) = rollback_of(draft, &machine) {
             return Err(Reason::RolledBack(machine.name.clone(), cause.into()).into());
         }

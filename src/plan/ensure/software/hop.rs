@@ -1,7 +1,7 @@
 //! A hop: every API server moves to the new release, one at a time, before any kubelet does.
 
+use super::control_plane;
 use super::shared::{self, configured};
-use super::{control_plane, is_control_plane};
 use crate::model::*;
 use crate::plan::{Draft, Flow, Halt, Machine, Timing, releases};
 use crate::wire::{KubeVersion, Task};
@@ -125,13 +125,15 @@ fn carry_on(draft: &mut Draft, hop: Hop) -> Flow {
     }
     let is_done =
         |machine: &Machine| machine.disruption.is_none() && configured(machine) == Some(hop.to);
-    if draft.machines_where(is_control_plane).iter().all(|it| is_done(it)) {
+    if draft.machines_where(MachineRecord::is_joined_control_plane).iter().all(|it| is_done(it)) {
         return Err(draft.record(Change::Upgrade(HopChange::Finish(hop.to))));
     }
     control_plane::unless_rolled_back(draft)?;
-    draft.advance(is_control_plane, |draft, machine| match is_done(machine) {
-        true => Ok(()),
-        false => upgrade_api_server(draft, machine, hop),
+    draft.advance(MachineRecord::is_joined_control_plane, |draft, machine| {
+        match is_done(machine) {
+            true => Ok(()),
+            false => upgrade_api_server(draft, machine, hop),
+        }
     });
     Ok(())
 }

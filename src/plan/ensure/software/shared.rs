@@ -1,6 +1,5 @@
 //! The settings that lie in the cluster: kubeadm's own ConfigMaps, and the add-ons.
 
-use super::is_control_plane;
 use crate::model::*;
 use crate::plan::{Draft, Flow, Halt, Machine};
 use crate::render::kubeadm;
@@ -39,7 +38,7 @@ fn share(draft: &mut Draft, cluster: &ClusterRecord, kind: SharedKind) -> Flow {
         return Ok(());
     }
     let receipt = Digest::of_json(&(kind, shared));
-    let control_planes = draft.machines_where(is_control_plane);
+    let control_planes = draft.machines_where(MachineRecord::is_joined_control_plane);
     let has_receipt = |it: &Machine| {
         it.host.as_ref().is_ok_and(|it| it.kubernetes.shared.as_ref() == Some(&receipt))
     };
