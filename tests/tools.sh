@@ -1,6 +1,8 @@
 # shellcheck shell=bash
 # Sourced by run.sh: provides the outside programs that the plugin, secret, signature, shell, bus, backup and cloud tests run.
 
+source tests/python.sh
+
 require age=age dbus-daemon=dbus-daemon fish=fish gpg=gpg gpg-agent=gpg-agent gpgv=gpgv python3=python3 tcsh=tcsh zsh=zsh
 
 # Debian has no helm, no kustomize and no S3 server.
@@ -16,19 +18,6 @@ provide_from_conda() {
   export PATH=$folder/bin:$PATH
 }
 
-# The vendors' Python SDKs, which the clouds' requests are compared with, and Python's checkers.
-provide_sdks() {
-  local pins=tests/clouds/sdk/requirements.txt folder
-  folder=${XDG_CACHE_HOME:-$HOME/.cache}/orbkeeper/tools-$(fingerprint "$pins" <(python3 --version))
-  if [[ ! -e $folder/complete ]]; then
-    say "Fetching the packages in $pins"
-    python3 -c 'import ensurepip' 2>/dev/null || require python3-venv=/usr/share/doc/python3-venv
-    python3 -m venv --clear "$folder"
-    "$folder/bin/pip" install --quiet --disable-pip-version-check --no-compile --requirement "$pins"
-    touch "$folder/complete"
-  fi
-  export PATH=$folder/bin:$PATH
-}
-
 provide_from_conda
-provide_sdks
+# The vendors' Python SDKs, which the clouds' requests are compared with, and Python's checkers.
+provide_python_packages tests/clouds/sdk/requirements.txt --no-compile
