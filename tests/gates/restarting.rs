@@ -110,3 +110,14 @@ fn a_runtime_is_not_restarted_while_a_push_under_way_lacks_its_disruption_or_its
         in_flight.host_keys.insert(name("web-a"), host_key(9));
     });
 }
+
+#[test]
+fn a_hop_that_loses_its_only_upgraded_control_plane_still_gets_new_settings() {
+    let mut scene = Scene::after(METAL, "cluster.kubernetes", "1.33.4");
+    scene.approach("cp-b Disrupt");
+    scene.cluster().upgrade = Some(Hop { to: "1.33.4".parse().unwrap(), proven: true });
+    scene.record("cp-a").disruption = None;
+    scene.record("cp-a").stage = Stage::Leaving;
+    scene.cluster().shared.values_mut().for_each(|it| it.pending = Some(1));
+    scene.approach("update kubeadm's settings from cp-b");
+}

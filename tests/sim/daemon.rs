@@ -60,7 +60,7 @@ pub struct Bastion {
 
 impl Bastion {
     pub fn new(world: &Shared, number: u32) -> Self {
-        let world = Arc::new(world.clone());
+        let world = Arc::new(world.for_another_daemon());
         let state = Arc::new(StateDirectory::default());
         let ports = Ports {
             repo: world.clone(),

@@ -31,8 +31,6 @@ pub struct Cluster {
     pub(super) backed_up: BTreeMap<MachineName, Registration>,
     /// With the times of their issue.
     pub(super) tokens: Vec<(String, Seconds)>,
-    /// What a watch goes on from.
-    pub(super) last_read: Option<ClusterFacts>,
     pub endpoint: String,
 }
 

@@ -26,7 +26,7 @@ pub use git::{SCRATCH, Server};
 pub use host::{BASTION, Host, bare_facts, host_key};
 pub use kubeadm::{BAD_FLAG, BAD_SETTING, YEAR};
 
-use crate::model::MachineName;
+use crate::model::{ClusterFacts, MachineName};
 use crate::wire::KubeVersion;
 
 /// Since the simulation began.
@@ -145,11 +145,18 @@ pub struct Shared {
     began: Instant,
     /// A permit means that the daemon stands at its crash point.
     pub crashed: Arc<Notify>,
+    /// What this daemon's watch of the cluster goes on from.
+    last_read: Arc<Mutex<Option<ClusterFacts>>>,
 }
 
 impl Shared {
     pub fn new(world: World) -> Self {
-        Self { world: Arc::new(Mutex::new(world)), began: Instant::now(), crashed: Arc::default() }
+        let (world, began) = (Arc::new(Mutex::new(world)), Instant::now());
+        Self { world, began, crashed: Arc::default(), last_read: Arc::default() }
+    }
+
+    pub fn for_another_daemon(&self) -> Self {
+        Self { last_read: Arc::default(), ..self.clone() }
     }
 
     /// The world as it is by now.

@@ -126,14 +126,15 @@ impl Kubernetes for Shared {
     async fn read(&self, cluster: &ClusterTarget) -> Result<ClusterFacts> {
         self.ask(|world| {
             let facts = world.read_cluster(cluster)?;
-            world.cluster.last_read = Some(facts.clone());
+            *self.last_read.lock().unwrap() = Some(facts.clone());
             Ok(facts)
         })
         .await
     }
 
     async fn await_change(&self, cluster: &ClusterTarget) {
-        self.watch(20, |world| world.read_cluster(cluster).ok() != world.cluster.last_read).await;
+        self.watch(20, |world| world.read_cluster(cluster).ok() != *self.last_read.lock().unwrap())
+            .await;
     }
 
     async fn read_control_plane(&self, cluster: &ClusterTarget) -> Result<ControlPlaneFacts> {

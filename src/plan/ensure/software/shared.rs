@@ -54,16 +54,20 @@ fn share(draft: &mut Draft, cluster: &ClusterRecord, kind: SharedKind) -> Flow {
     let has_hopped = |to: &KubeVersion| control_planes.iter().any(|it| configured(it) == Some(*to));
     let version = cluster.upgrade.map(|hop| hop.to).filter(has_hopped).unwrap_or(cluster.floor());
     let writer = control_planes.iter().find(|machine| configured(machine) == Some(version));
+    // The only one that had hopped may be gone, and the others cannot follow without the settings.
+    let is_hopping = cluster.upgrade.is_some_and(|hop| hop.proven);
+    let stand_in = || control_planes.iter().find(|it| is_hopping && configured(it).is_some());
+    let writer = writer.or_else(stand_in);
     let Some((writer, pool)) = writer.and_then(|it| Some((it, it.spec?))) else {
         return Err(Reason::SettingsNotShared.into());
     };
+    // Add-ons restart at once, so their images have to be there. A stand-in needs the programs.
+    if kind == SharedKind::Addons || configured(writer) != Some(version) {
+        draft.stage(writer, pool, version)?;
+    }
     let part = match kind {
         SharedKind::Settings => SharedPart::Settings,
-        SharedKind::Addons => {
-            // They restart at once, so their images have to be there.
-            draft.stage(writer, pool, version)?;
-            SharedPart::Addons(kubeadm::addons(draft.orb))
-        }
+        SharedKind::Addons => SharedPart::Addons(kubeadm::addons(draft.orb)),
     };
     let config = draft.control_plane(writer, pool, version)?.config;
     Err(draft.act(Action::run(&writer.name, Task::Share { version, config, part, receipt })))
