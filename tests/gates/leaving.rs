@@ -71,3 +71,27 @@ fn a_node_stays_while_its_host_may_run_pods_and_a_record_while_its_machine_may_e
     scene.fail("destroy web-1");
     assert!(!steps_of(&scene.plan()).contains(&"web-1 Drop".into()));
 }
+
+fn just_established(orb: &str) -> Scene {
+    let mut scene = Scene::new(orb);
+    scene.approach("control-1 Advance(Joined)");
+    scene
+}
+
+#[test]
+fn a_founder_that_is_marked_before_it_counts_as_joined_is_replaced_all_the_same() {
+    let mut scene = just_established(BALANCED);
+    scene.set("pools.control.machine.image", "another");
+    scene.approach("control-1 Drop");
+}
+
+#[test]
+fn a_shrink_keeps_the_founder_before_it_counts_as_joined() {
+    let mut scene = just_established(BALANCED);
+    scene.node("control-1").ready = false;
+    scene.lose_sight_of("control-1");
+    scene.set("pools.control.nodes", "1");
+    let steps = steps_of(&scene.plan());
+    assert_eq!(steps.iter().filter(|it| it.contains("Mark")).count(), 2);
+    assert!(!steps.contains(&"control-1 Mark(Surplus)".into()), "{steps:#?}");
+}

@@ -30,3 +30,13 @@ fn an_api_server_is_upgraded_once_kubeadm_has_finished_and_it_serves_the_release
         it.run.world.seen.control_plane.as_mut().unwrap().serving.insert(name("cp-a"), old);
     });
 }
+
+#[test]
+fn a_release_that_is_seen_proves_no_later_restart_for_new_settings() {
+    let mut scene = Scene::after(METAL, "cluster.kubernetes", "1.33.4");
+    scene.approach("web-a Restore");
+    scene.node("web-a").ready = false;
+    scene.set("pools.web.kubeletConfiguration.maxPods", "56");
+    scene.approach("update the kubelet of web-a");
+    assert!(matches!(scene.record("web-a").proof(), Some(Proof::ReadyAt { upgrade: false, .. })));
+}

@@ -22,6 +22,12 @@ pub fn run(draft: &mut Draft) {
 }
 
 fn remove<'a>(draft: &mut Draft<'a>, machine: &Machine<'a>) -> Flow {
+    // The founder can be marked before it counts as joined, and others can only join through it.
+    if machine.stage == Stage::Named
+        && machine.member(draft)?.is_some_and(|(etcd, _)| etcd.members.len() == 1)
+    {
+        return Err(draft.update(&machine.name, MachineChange::Advance(Stage::Joined)));
+    }
     if machine.stage != Stage::Leaving {
         // A join may have gone through without being recorded yet.
         if machine.node_if_any()?.is_some() || machine.stage == Stage::Joined {

@@ -93,12 +93,13 @@ pub fn leavers_of<'a>(
 }
 
 /// The weightiest reason to keep it comes first.
-fn worth<'a>(draft: &Draft<'a>, machine: &Machine<'a>) -> Flow<[bool; 6]> {
+fn worth<'a>(draft: &Draft<'a>, machine: &Machine<'a>) -> Flow<[bool; 7]> {
     machine.node_if_any()?;
     let member = machine.member(draft)?.map(|(_, member)| member);
     Ok([
         draft.records.cluster.as_ref().is_some_and(|cluster| machine.is_endpoint_of(cluster)),
         machine.stage == Stage::Joined,
+        member.is_some(),
         machine.is_ready() && member.is_none_or(|member| member.healthy),
         machine.host.is_ok(),
         !draft.lacks(machine, Work::Replacement),

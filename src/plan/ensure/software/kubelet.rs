@@ -14,7 +14,12 @@ pub fn update<'a>(draft: &mut Draft<'a>, machine: &Machine<'a>, servers: KubeVer
     let is_installed =
         applied.kubelet == Some(version) && applied.settings.kubelet.as_ref() == Some(&settings);
     let upgrade = match machine.proof() {
-        Some(Proof::ReadyAt { version: earlier, upgrade, .. }) if *earlier == version => *upgrade,
+        // Once the release is installed, seeing it proves nothing of a restart for newer settings.
+        Some(Proof::ReadyAt { version: earlier, settings: former, upgrade })
+            if *earlier == version =>
+        {
+            *upgrade && (*former == settings || applied.kubelet != Some(version))
+        }
         _ => draft.runs_another_kubelet(machine),
     };
     let proof = Proof::ReadyAt { version, settings, upgrade };
