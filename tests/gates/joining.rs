@@ -1,4 +1,5 @@
 use super::*;
+use crate::wire::Membership;
 
 fn with_more(pool: &str) -> Scene {
     Scene::after(BALANCED, &format!("pools.{pool}.nodes"), "5")
@@ -60,4 +61,14 @@ fn a_turn_that_was_given_back_and_taken_again_counts_only_once_both_have_landed(
         it.in_flight = Some(it.run.records.clone());
         it.record("control-4").stage = Stage::Joining;
     });
+}
+
+#[test]
+fn a_failed_join_is_not_reset_while_etcd_still_lists_its_member() {
+    let mut scene = with_more("control");
+    scene.approach("control-4 Advance(Joined)");
+    scene.facts("control-4").kubernetes.membership = Membership::Partial;
+    let steps = steps_of(&scene.plan());
+    assert!(!steps.contains(&"reset control-4".into()), "{steps:#?}");
+    scene.approach("take control-4 out of etcd");
 }

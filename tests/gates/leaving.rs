@@ -95,3 +95,14 @@ fn a_shrink_keeps_the_founder_before_it_counts_as_joined() {
     assert_eq!(steps.iter().filter(|it| it.contains("Mark")).count(), 2);
     assert!(!steps.contains(&"control-1 Mark(Surplus)".into()), "{steps:#?}");
 }
+
+#[test]
+fn a_pool_that_shrinks_below_its_blue_set_still_gets_a_green_one() {
+    let mut scene = Scene::after(BALANCED, "pools.web.rollout.maxSurge", "'100%'");
+    scene.set("pools.web.machine.image", "green");
+    scene.set("pools.web.nodes", "1");
+    for blue in ["web-1", "web-2"] {
+        scene.record(blue).removal = Some(RemovalCause::Outdated);
+    }
+    scene.approach("web-1 Drop");
+}

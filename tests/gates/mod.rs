@@ -15,7 +15,7 @@ use super::{Plan, Snapshot, plan};
 use crate::desired;
 use crate::forecast::Run;
 use crate::model::*;
-use crate::sim::{BALANCED, METAL, set_at};
+use crate::sim::{BALANCED, CONTAINERS, METAL, set_at};
 use crate::wire::{Facts, Section};
 
 const LONG_AGO: Timestamp = Timestamp::UNIX_EPOCH;

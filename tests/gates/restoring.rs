@@ -14,11 +14,30 @@ fn restoring(orb: &str) -> Scene {
     scene
 }
 
+fn is_chosen_despite(orb: &str, obstacle: impl FnOnce(&mut Scene)) -> bool {
+    let mut scene = restoring(orb);
+    scene.approach(CHOICE);
+    let machines = scene.run.records.machines.values_mut();
+    for record in machines.filter(|it| it.role == Role::ControlPlane) {
+        Arc::make_mut(record).stage = Stage::Named;
+    }
+    obstacle(&mut scene);
+    steps_of(&scene.plan()).iter().any(|it| it.contains(CHOICE))
+}
+
 #[test]
 fn no_machine_is_chosen_while_another_may_hold_or_start_a_member() {
-    restoring(METAL).holds_back(CHOICE, |it| it.keep_busy("cp-b"));
-    restoring(METAL).holds_back(CHOICE, |it| it.lose_sight_of("cp-b"));
-    restoring(METAL).holds_back(CHOICE, |it| it.set("pools.control.paused", "true"));
+    assert!(is_chosen_despite(METAL, |_| {}));
+    assert!(!is_chosen_despite(METAL, |it| it.keep_busy("cp-b")));
+    assert!(!is_chosen_despite(METAL, |it| it.lose_sight_of("cp-b")));
+}
+
+#[test]
+fn no_machine_is_chosen_in_a_paused_pool_or_where_no_node_would_look_for_it() {
+    assert!(is_chosen_despite(CONTAINERS, |_| {}));
+    assert!(!is_chosen_despite(CONTAINERS, |it| it.set("pools.control.paused", "true")));
+    let elsewhere = Some("192.0.2.99:6443".into());
+    assert!(!is_chosen_despite(CONTAINERS, |it| it.cluster().endpoint = elsewhere));
 }
 
 #[test]

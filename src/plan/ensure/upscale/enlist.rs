@@ -15,8 +15,10 @@ pub fn fill(draft: &mut Draft, name: &PoolName, pool: &Pool) -> Flow {
         return Ok(());
     }
     let tally = draft.tally(name);
-    // Beyond the surge, a machine gets its substitute once it has gone.
-    let deferred = tally.rolled.saturating_sub(pool.surge());
+    // Beyond the surge, a machine gets its substitute once it has gone. But no blue one goes
+    // before the green set is whole, even if the pool has shrunk below their number.
+    let deferred =
+        if pool.rolls_blue_green() { 0 } else { tally.rolled.saturating_sub(pool.surge()) };
     let missing = pool.nodes.saturating_sub(tally.staying + deferred);
     if missing == 0 {
         return Ok(());

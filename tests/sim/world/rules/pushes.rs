@@ -40,7 +40,7 @@ impl World {
                 let decided = seconds(disruption.since);
                 let is_whole = self.is_whole(&record.pool, decided, &current);
                 if !(record.is_rolled() && is_whole) {
-                    self.check_budget(name, &record.pool, (decided, is_whole), after);
+                    self.check_budget(name, &record.pool, (decided, is_whole), [before, after]);
                 }
             }
         }
@@ -66,7 +66,7 @@ impl World {
         name: &MachineName,
         pool: &PoolName,
         (decided, is_whole): (Seconds, bool),
-        records: &Records,
+        [before, records]: [&Records; 2],
     ) {
         let nodes = &self.cluster.nodes;
         let was_down =
@@ -83,8 +83,11 @@ impl World {
             let is_unwell = nodes.get(other).is_some_and(|it| it.last_ready + REACTION < decided);
             let is_disturbed = self.hosts.get(other).is_some_and(|host| host.is_recovering)
                 || nodes.get(other).is_some_and(|it| it.node.cordon_is_ours);
+            // A join that this very push records may have been noted after the decision.
+            let was_joined = before.machines.get(other).is_some_and(|it| it.stage == Stage::Joined);
             is_held
                 || (record.stage == Stage::Joined
+                    && was_joined
                     && (is_unwell || (is_disturbed && taken.is_none())))
         };
         let others =
