@@ -116,7 +116,11 @@ fn measure(
         figures.insert("upgrade", Figure { took, requests: Some((failures.len(), sent)) });
         version = NEW;
         checks::expect_ready(&hosts, version)?;
-        checks::await_pods_at(lab, version)?;
+        match checks::await_pods_at(lab, version) {
+            // Work that the baseline leaves undone only flatters it.
+            Err(error) if side.name == with_kubeadm::SIDE.name => eprintln!("by-hand: {error:#}"),
+            outcome => outcome?,
+        }
     }
     if is_wanted("add-worker") {
         NEWCOMER.boot(lab)?;

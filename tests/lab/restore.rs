@@ -135,10 +135,11 @@ fn lose_the_bastion(lab: &Lab) -> Result<()> {
     let actions = lab.daemon.actions_started()?;
     lab.repo.push("Label", |orb| orb["pools"]["web"]["labels"] = json!({"tier": "front"}))?;
     lab.converge()?;
+    let log = second.log()?;
+    let told = log.matches("action started: tell").count();
     ensure!(
-        second.actions_started()? == 1,
-        "the new owner did more than label:\n{}",
-        second.log()?
+        (told, second.actions_started()?) == (4, 5),
+        "the new owner did other than tell four hosts and label one:\n{log}"
     );
     ensure!(lab.daemon.actions_started()? == actions, "the old owner acted");
     everything.expect_undisturbed()
