@@ -6,10 +6,9 @@ use super::providers::{self, Providers};
 use super::yaml::Field;
 use super::{clouds, cluster, host, kubeadm, labels, rollout, shapes, values};
 use crate::model::{Cloud, MachineTemplate, Pool, PoolName, Provider, ProviderName, Role, Taint};
-use crate::wire::KubeVersion;
+use crate::wire::{KUBELET_SKEW, KubeVersion};
 
 const MACHINE_IMAGE: &str = "orbkeeper/machine";
-const KUBELET_SKEW: u16 = 3;
 const ROLES: [(&str, Role); 2] = [("control-plane", Role::ControlPlane), ("worker", Role::Worker)];
 
 pub struct Pools<'a> {
@@ -200,7 +199,7 @@ fn held_at(field: &Field<'_>, role: Option<Role>, cluster: &Field<'_>) -> Option
             "a kubelet cannot be newer than the control plane's {wanted}; for a canary, raise \
              `cluster.kubernetes` and hold the other pools back"
         ))
-    } else if wanted.minor.saturating_sub(own.minor) > KUBELET_SKEW {
+    } else if own.is_too_far_behind(wanted) {
         field.reject(format!(
             "a kubelet can be {KUBELET_SKEW} minors behind the control plane's {wanted} at most; \
              upgrade this pool first"

@@ -88,16 +88,22 @@ impl<'a> Draft<'a> {
 
     /// Spares the API the election that losing the leader would cause.
     fn hand_over_leadership(&mut self, machine: &Machine, etcd: &Etcd, member: &Member) -> Flow {
+        if !member.leader {
+            return Ok(());
+        }
         let is_heir = |other: &&Member| other.id != member.id && other.healthy && !other.learner;
+        let hop = self.records.established().and_then(|cluster| cluster.upgrade);
         // Each move can fail a read, so the heir should be one that need not move it again.
         let has_work_ahead = |heir: &&Member| {
             let mut host = self.api_side().filter(|it| it.address == heir.address);
             host.any(|it| {
-                it.removal.is_some() || Work::ALL.iter().any(|work| self.is_due(it, *work))
+                it.removal.is_some()
+                    || hop.is_some_and(|hop| self.world.serving(&it.name) != Some(hop.to))
+                    || Work::ALL.iter().any(|work| self.is_due(it, *work))
             })
         };
         let heirs = etcd.members.iter().filter(is_heir);
-        match heirs.min_by_key(has_work_ahead).filter(|_| member.leader) {
+        match heirs.min_by_key(has_work_ahead) {
             Some(heir) => {
                 let action = EtcdAction::MoveLeader { from: machine.name.clone(), to: heir.id };
                 Err(self.act(Action::Etcd(action)))

@@ -67,7 +67,14 @@ pub struct KubeVersion {
 pub type EtcdVersion = KubeVersion;
 pub type ContainerdVersion = KubeVersion;
 
+/// How many minors a kubelet may be behind its API server.
+pub const KUBELET_SKEW: u16 = 3;
+
 impl KubeVersion {
+    pub fn is_too_far_behind(self, api_server: Self) -> bool {
+        api_server.minor.saturating_sub(self.minor) > KUBELET_SKEW
+    }
+
     /// Reads what a running component reports, such as `v1.33.4+build` or `v1.33.4-dirty`.
     pub fn reported(text: &str) -> Option<Self> {
         text.trim().split(['+', '-']).next()?.parse().ok()

@@ -33,10 +33,16 @@ fn an_api_server_is_upgraded_once_kubeadm_has_finished_and_it_serves_the_release
 
 #[test]
 fn a_release_that_is_seen_proves_no_later_restart_for_new_settings() {
-    let mut scene = Scene::after(METAL, "cluster.kubernetes", "1.33.4");
-    scene.approach("web-a Restore");
-    scene.node("web-a").ready = false;
-    scene.set("pools.web.kubeletConfiguration.maxPods", "56");
-    scene.approach("update the kubelet of web-a");
-    assert!(matches!(scene.record("web-a").proof(), Some(Proof::ReadyAt { upgrade: false, .. })));
+    let (old, new) = ("1.32.3".parse().ok(), "1.33.4".parse().ok());
+    // The Node may lag behind the host, and a task may fail after it has started the new kubelet.
+    for (on_host, on_node) in [(new, new), (new, old), (old, new)] {
+        let mut scene = Scene::after(METAL, "cluster.kubernetes", "1.33.4");
+        scene.approach("web-a Restore");
+        scene.facts("web-a").kubernetes.kubelet = on_host;
+        (scene.node("web-a").ready, scene.node("web-a").kubelet) = (false, on_node);
+        scene.set("pools.web.kubeletConfiguration.maxPods", "56");
+        scene.approach("update the kubelet of web-a");
+        let proof = scene.record("web-a").proof();
+        assert!(matches!(proof, Some(Proof::ReadyAt { upgrade: false, .. })), "{proof:?}");
+    }
 }

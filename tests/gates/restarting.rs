@@ -121,3 +121,14 @@ fn a_hop_that_loses_its_only_upgraded_control_plane_still_gets_new_settings() {
     scene.cluster().shared.values_mut().for_each(|it| it.pending = Some(1));
     scene.approach("update kubeadm's settings from cp-b");
 }
+
+#[test]
+fn in_an_upgrade_etcds_leadership_goes_to_a_member_that_has_had_its_turn() {
+    let mut scene = Scene::after(METAL, "cluster.kubernetes", "1.33.4");
+    scene.approach("cp-b Disrupt");
+    scene.run.world.etcd().unwrap().members.reverse();
+    scene.member("cp-b").leader = true;
+    scene.approach("leader");
+    let handover = EtcdAction::MoveLeader { from: name("cp-b"), to: scene.member("cp-a").id };
+    assert!(scene.plan().actions.contains(&Action::Etcd(handover)));
+}

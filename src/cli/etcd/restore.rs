@@ -57,24 +57,36 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 /// Calls off a restore that has not begun. The daemon has the last word, as it may be pushing.
 async fn leave(config: &Config, request: &RequestId) -> Result<()> {
     let state = StateDir::peek(&config.state_dir);
-    if !bastion::recorded(config)?.records.requests.contains_key(request) {
+    let had_begun = bastion::recorded(config)?.records.requests.contains_key(request);
+    if !had_begun {
         state.let_restore_lapse(request)?;
         tokio::time::sleep(TIME_TO_NOTICE).await;
-        let attempted = state.load(Slot::Attempted)?.and_then(|text| current::parse(&text).ok());
-        if attempted.is_some_and(|it| is_under_way(request, &it.records)) {
-            complain("the restore may have begun just now; see `orbkeeper status`");
-            return Ok(());
-        }
-        complain("the restore had not begun, and is called off");
     }
+    let attempted = state.load(Slot::Attempted)?.and_then(|text| current::parse(&text).ok());
+    let attempted = attempted.as_ref().and_then(|it| it.records.restore());
     let records = bastion::recorded(config)?.records;
     if is_under_way(request, &records) {
         complain("the restore has begun, and goes on whenever the daemon runs");
+    } else if attempted.is_some_and(|it| it.request == *request) {
+        complain("the restore may have begun just now; see `orbkeeper status`");
+    } else if !records.requests.contains_key(request) {
+        complain("the restore had not begun, and is called off");
     }
-    // No daemon may be left to do it, and each order may have set an earlier one aside.
-    while let Some(order) =
-        state.restore_order().filter(|it| it.is_over(&records, Timestamp::now()))
-    {
+    clear_orders_that_are_over(&state, &records, attempted)
+}
+
+/// No daemon may be left to do it, and each order may have set an earlier one aside. A push that
+/// seemed to fail may have landed, so the restore that it held keeps its backup.
+fn clear_orders_that_are_over(
+    state: &StateDir,
+    records: &Records,
+    attempted: Option<&Restore>,
+) -> Result<()> {
+    let is_over = |order: &RestoreOrder| {
+        order.is_over(records, Timestamp::now())
+            && attempted.is_none_or(|it| it.request != order.request)
+    };
+    while let Some(order) = state.restore_order().filter(is_over) {
         state.clear_restore(&order.request);
         ensure!(state.restore_order() != Some(order), "cannot remove the opened backup");
     }
@@ -143,9 +155,7 @@ async fn follow(config: &Config, order: &RestoreOrder) -> Result<()> {
         if std::mem::replace(&mut shown, records.serial) != shown {
             follower.show(Standing::of(&current))?;
         }
-        // One that is called off counts as done too, but never gets as far as a machine.
-        was_chosen |=
-            records.restore().is_some_and(|it| it.request == *request && it.machine.is_some());
+        was_chosen = has_come_to_a_machine(request, records.restore(), was_chosen);
         ensure!(
             was_chosen
                 || is_under_way(request, records)
@@ -165,6 +175,11 @@ async fn follow(config: &Config, order: &RestoreOrder) -> Result<()> {
     }
 }
 
+/// A restore that is called off, or displaced by another, counts as done too.
+fn has_come_to_a_machine(request: &RequestId, restore: Option<&Restore>, before: bool) -> bool {
+    restore.map_or(before, |it| it.request == *request && it.machine.is_some())
+}
+
 /// Never ends while the real one runs.
 async fn stand_in_for_daemon(config: &Config) -> Result<ExitCode> {
     let bastion = match Bastion::open(config, Goal::Reconcile) {
@@ -174,4 +189,52 @@ async fn stand_in_for_daemon(config: &Config) -> Result<ExitCode> {
     complain("no daemon is running, so this command does its work meanwhile");
     let standby = |health: &Health| health.standby.as_ref().map(|it| Err(anyhow!("{it}")));
     Ok(bastion.run(watch::Sender::default(), None, standby).await?.exit_code())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::wire::Digest;
+
+    fn restore(request: &str, machine: Option<&str>) -> Restore {
+        let machine = machine.map(|name| name.parse().unwrap());
+        Restore { request: request.parse().unwrap(), backup: String::new(), machine }
+    }
+
+    #[test]
+    fn a_restore_that_another_displaced_does_not_count_as_carried_out() {
+        let outcome = |story: &[Option<Restore>]| {
+            let step = |before, it: &Option<_>| {
+                has_come_to_a_machine(&"a".parse().unwrap(), it.as_ref(), before)
+            };
+            story.iter().fold(false, step)
+        };
+        let chosen = || Some(restore("a", Some("cp")));
+        assert!(outcome(&[Some(restore("a", None)), chosen(), None]));
+        assert!(!outcome(&[Some(restore("a", None)), None]));
+        assert!(!outcome(&[chosen(), Some(restore("b", Some("cp"))), None]));
+    }
+
+    #[test]
+    fn calling_a_restore_off_keeps_the_backup_of_an_earlier_one_that_may_have_begun() {
+        let folder = tempfile::tempdir().unwrap();
+        let state = StateDir::visit(folder.path()).unwrap();
+        let owner = Owner { id: "00000000".parse().unwrap(), host: String::new(), epoch: 0 };
+        let records = Records::new("00000000".parse().unwrap(), owner);
+        for request in ["a", "b"] {
+            let series = Series { cluster: "lab".parse().unwrap(), ca_hash: Digest::of("") };
+            let (request, expires) = (request.parse().unwrap(), Timestamp::UNIX_EPOCH);
+            let order = RestoreOrder { request, backup: String::new(), series, epoch: 0, expires };
+            let snapshot = folder.path().join("snapshot");
+            std::fs::write(&snapshot, "").unwrap();
+            state.order_restore(&order, &Pki::new(), &snapshot).unwrap();
+        }
+        let earlier = restore("a", None);
+        clear_orders_that_are_over(&state, &records, Some(&earlier)).unwrap();
+        assert_eq!(state.restore_order().unwrap().request, earlier.request);
+        assert!(state.open_restore(&earlier.request).is_ok());
+
+        clear_orders_that_are_over(&state, &records, None).unwrap();
+        assert_eq!(state.restore_order(), None);
+    }
 }

@@ -6,9 +6,6 @@ use crate::model::*;
 use crate::plan::{Draft, Flow, Halt, Machine, Timing, releases};
 use crate::wire::{KubeVersion, Task};
 
-/// How many minors a kubelet may be behind its API server.
-const SKEW: u16 = 3;
-
 pub fn run(draft: &mut Draft, cluster: &ClusterRecord) -> Flow {
     let (wanted, running) = (draft.orb.cluster.kubernetes, cluster.kubernetes);
     let path = releases::path(&draft.orb.cluster, running);
@@ -96,7 +93,7 @@ fn holds_up<'a>(draft: &Draft<'a>, machine: &Machine<'a>, to: KubeVersion) -> Fl
     let can_follow = machine.host.is_ok() && draft.unless_paused(&machine.pool).is_ok();
     Ok(matches!(machine.proof(), Some(Proof::ReadyAt { .. }))
         || (is_behind && can_follow)
-        || kubelet.is_some_and(|kubelet| to.minor.saturating_sub(kubelet.minor) > SKEW))
+        || kubelet.is_some_and(|kubelet| kubelet.is_too_far_behind(to)))
 }
 
 /// A failed upgrade is rolled back on the host, after which the hop can simply be dropped.

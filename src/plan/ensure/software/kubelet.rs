@@ -14,11 +14,13 @@ pub fn update<'a>(draft: &mut Draft<'a>, machine: &Machine<'a>, servers: KubeVer
     let is_installed =
         applied.kubelet == Some(version) && applied.settings.kubelet.as_ref() == Some(&settings);
     let upgrade = match machine.proof() {
-        // Once the release is installed, seeing it proves nothing of a restart for newer settings.
+        // Once the release may run, seeing it proves nothing of a restart for newer settings.
         Some(Proof::ReadyAt { version: earlier, settings: former, upgrade })
             if *earlier == version =>
         {
-            *upgrade && (*former == settings || applied.kubelet != Some(version))
+            let is_to_come =
+                applied.kubelet != Some(version) && draft.runs_another_kubelet(machine);
+            *upgrade && (*former == settings || is_to_come)
         }
         _ => draft.runs_another_kubelet(machine),
     };
