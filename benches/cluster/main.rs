@@ -14,15 +14,17 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use by_hand::endpoint;
 use harness::probes::collect_failures;
-use harness::{Images, Lab, Probe, address};
+use harness::{Images, Lab, Probe};
 
 const OLD: &str = "1.32.3";
 const NEW: &str = "1.33.4";
 const CONTROL_PLANES: [Host; 3] = [Host("cp1", 11), Host("cp2", 12), Host("cp3", 13)];
 const WORKERS: [Host; 2] = [Host("w1", 21), Host("w2", 22)];
 const NEWCOMER: Host = Host("w3", 23);
-const NAMES: [&str; 3] = ["create", "upgrade", "add-worker"];
+/// Each group gets a cluster of its own, so that no step is timed in the wake of an upgrade.
+const GROUPS: [&[&str]; 2] = [&["create", "add-worker"], &["upgrade"]];
 
 /// Its name, and the last number of its address.
 #[derive(Clone, Copy, PartialEq)]
@@ -46,17 +48,12 @@ fn founders() -> Vec<Host> {
     [&CONTROL_PLANES[..], &WORKERS].concat()
 }
 
-fn endpoint() -> String {
-    format!("{}:8443", address(100))
-}
-
 /// One way to do the work. Each step returns once its Nodes are Ready.
 struct Side {
     name: &'static str,
     create: fn(&Lab) -> Result<()>,
     upgrade: fn(&Lab) -> Result<()>,
-    /// Given the release that the cluster runs.
-    add_worker: fn(&Lab, &str) -> Result<()>,
+    add_worker: fn(&Lab) -> Result<()>,
 }
 
 struct Figure {
@@ -68,33 +65,36 @@ struct Figure {
 fn main() -> Result<()> {
     // cargo adds a flag of its own.
     let names: Vec<_> = std::env::args().skip(1).filter(|it| it != "--bench").collect();
-    if let Some(unknown) = names.iter().find(|name| !NAMES.contains(&name.as_str())) {
-        bail!("there is no benchmark {unknown}; choose from {}", NAMES.join(", "));
+    let known = GROUPS.concat();
+    if let Some(unknown) = names.iter().find(|name| !known.contains(&name.as_str())) {
+        bail!("there is no benchmark {unknown}; choose from {}", known.join(", "));
     }
-    let is_wanted = |name: &str| names.is_empty() || names.iter().any(|it| it == name);
+    let is_wanted = |name: &&str| names.is_empty() || names.iter().any(|it| it == name);
+    let groups = GROUPS.map(|group| Vec::from_iter(group.iter().copied().filter(is_wanted)));
+    groups.iter().filter(|group| !group.is_empty()).try_for_each(|group| run(group))
+}
+
+fn run(names: &[&str]) -> Result<()> {
     let only = std::env::var("ORBKEEPER_BENCH_SIDE").ok();
 
     // The first side warms the page cache for the second, so the baseline goes second.
     let mut sides = Vec::new();
     for side in [with_orbkeeper::SIDE, with_kubeadm::SIDE] {
         if only.as_ref().is_none_or(|only| only == side.name) {
-            sides.push((side.name, measure(&side, is_wanted).context(side.name)?));
+            sides.push((side.name, measure(&side, names).context(side.name)?));
         }
     }
     ensure!(!sides.is_empty(), "ORBKEEPER_BENCH_SIDE must be orbkeeper or by-hand");
-    for name in NAMES.into_iter().filter(|name| is_wanted(name)) {
+    for &name in names {
         let figures = sides.iter().filter_map(|(side, figures)| Some((*side, figures.get(name)?)));
         println!("{name}: {}", compare(&Vec::from_iter(figures)));
     }
     Ok(())
 }
 
-fn measure(
-    side: &Side,
-    is_wanted: impl Fn(&str) -> bool,
-) -> Result<BTreeMap<&'static str, Figure>> {
+fn measure(side: &Side, names: &[&str]) -> Result<BTreeMap<&'static str, Figure>> {
     let lab = &Lab::up(&format!("bench-{}", side.name), Images::Default)?;
-    let (mut figures, mut hosts, mut version) = (BTreeMap::new(), founders(), OLD);
+    let (mut figures, mut hosts) = (BTreeMap::new(), founders());
     let timed = |name: &str, work: &dyn Fn() -> Result<()>| {
         let started = Instant::now();
         work().with_context(|| name.to_owned())?;
@@ -105,29 +105,28 @@ fn measure(
     hosts.iter().try_for_each(|host| host.boot(lab))?;
     let took = timed("create", &|| (side.create)(lab))?;
     figures.insert("create", Figure { took, requests: None });
-    checks::expect_ready(&hosts, version)?;
+    checks::expect_ready(&hosts, OLD)?;
     checks::start_workload(lab)?;
 
-    if is_wanted("upgrade") {
+    if names.contains(&"upgrade") {
         let mut took = Duration::ZERO;
         let (failures, sent) = collect_failures(&[Probe::of_api(&endpoint())], || {
             timed("upgrade", &|| (side.upgrade)(lab)).map(|it| took = it)
         })?;
         figures.insert("upgrade", Figure { took, requests: Some((failures.len(), sent)) });
-        version = NEW;
-        checks::expect_ready(&hosts, version)?;
-        match checks::await_pods_at(lab, version) {
+        checks::expect_ready(&hosts, NEW)?;
+        match checks::await_pods_at(lab, NEW) {
             // Work that the baseline leaves undone only flatters it.
             Err(error) if side.name == with_kubeadm::SIDE.name => eprintln!("by-hand: {error:#}"),
             outcome => outcome?,
         }
     }
-    if is_wanted("add-worker") {
+    if names.contains(&"add-worker") {
         NEWCOMER.boot(lab)?;
-        let took = timed("add-worker", &|| (side.add_worker)(lab, version))?;
+        let took = timed("add-worker", &|| (side.add_worker)(lab))?;
         figures.insert("add-worker", Figure { took, requests: None });
         hosts.push(NEWCOMER);
-        checks::expect_ready(&hosts, version)?;
+        checks::expect_ready(&hosts, OLD)?;
     }
     Ok(figures)
 }

@@ -4,10 +4,9 @@ use std::time::Instant;
 use std::{fs, thread};
 
 use anyhow::{Context, Result, anyhow};
-use serde_json::json;
 
 use crate::harness::{Lab, Run, address, command_within};
-use crate::{CONTROL_PLANES, Host, NEW, NEWCOMER, OLD, Side, WORKERS, by_hand, endpoint, founders};
+use crate::{CONTROL_PLANES, Host, NEW, NEWCOMER, OLD, Side, WORKERS, by_hand, founders};
 
 pub const SIDE: Side = Side { name: "by-hand", create, upgrade, add_worker };
 
@@ -40,10 +39,10 @@ impl Ssh {
             .context(name)
     }
 
-    fn prepare(&self, host: Host, version: &str) -> Result<()> {
-        let script = [by_hand::CONTAINERD, include_str!("prepare")].concat();
+    fn prepare(&self, host: Host) -> Result<()> {
+        let script = by_hand::preparation(include_str!("prepare"));
         self.run_given(host, &format!("bash -s {} {}", address(2), host.1), &script)?;
-        self.stage(host, version)?;
+        self.stage(host, OLD)?;
         self.run(host, ACTIVATE).map(drop)
     }
 
@@ -71,10 +70,10 @@ fn step<T>(name: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
 
 fn create(lab: &Lab) -> Result<()> {
     let ssh = &Ssh::of(lab);
-    step("prepare", || side_by_side(&founders(), |host| ssh.prepare(host, OLD)))?;
+    step("prepare", || side_by_side(&founders(), |host| ssh.prepare(host)))?;
     let key = ssh.run(FIRST, "kubeadm certs certificate-key")?;
     let orb = serde_yaml::from_str(&lab.repo.desired()?)?;
-    let config = by_hand::init_config(&orb, Some(&endpoint()), json!({"certificateKey": key}));
+    let config = by_hand::init_config(&orb, &key);
     ssh.run_given(FIRST, "cat >init.yml", &config)?;
     step("init", || ssh.run(FIRST, "kubeadm init --config init.yml --upload-certs"))?;
     fs::write(ssh.0.join("kubeconfig"), ssh.run(FIRST, "cat /etc/kubernetes/admin.conf")?)?;
@@ -115,9 +114,9 @@ fn upgrade_node(lab: &Lab, host: Host) -> Result<()> {
     lab.kubectl(&format!("uncordon {name}")).map(drop)
 }
 
-fn add_worker(lab: &Lab, version: &str) -> Result<()> {
+fn add_worker(lab: &Lab) -> Result<()> {
     let ssh = Ssh::of(lab);
-    step("prepare", || ssh.prepare(NEWCOMER, version))?;
+    step("prepare", || ssh.prepare(NEWCOMER))?;
     step("join", || ssh.run(NEWCOMER, &ssh.run(FIRST, NEW_TOKEN)?))?;
     let wait = format!("wait --for=condition=Ready node/{} --timeout=120s", NEWCOMER.0);
     step("ready", || lab.kubectl(&wait)).map(drop)

@@ -46,7 +46,7 @@ fn upgrade(lab: &Lab) -> Result<()> {
     change(lab, "Upgrade", |orb| orb["cluster"]["kubernetes"] = json!(NEW))
 }
 
-fn add_worker(lab: &Lab, _version: &str) -> Result<()> {
+fn add_worker(lab: &Lab) -> Result<()> {
     change(lab, "Add a worker", |orb| {
         let hosts = founders().into_iter().chain([NEWCOMER]).map(entry);
         orb["providers"]["local"]["static"]["hosts"] = hosts.collect();

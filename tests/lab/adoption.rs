@@ -1,4 +1,4 @@
-//! A cluster that was built by hand, with its kubelets from packages.
+//! A cluster that was built by hand, with its own load balancer and its kubelets from packages.
 
 use std::fs;
 
@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 use crate::by_hand;
 use crate::harness::{Images, Lab, Machine, Run, address, command, expect_names};
 
-const NODES: [(&str, u8); 2] = [("cp", 11), ("worker", 21)];
+const NODES: [&str; 5] = ["cp1", "cp2", "cp3", "w1", "w2"];
+const NUMBERS: [u8; 5] = [11, 12, 13, 21, 22];
 const KUBECTL: &str = "kubectl --kubeconfig /etc/kubernetes/admin.conf";
 
 #[test]
@@ -28,22 +29,30 @@ fn a_cluster_is_adopted_with_no_pod_restarted_and_then_upgraded() -> Result<()> 
 }
 
 fn build_by_hand(lab: &Lab) -> Result<()> {
-    for (name, number) in NODES {
+    for (name, number) in NODES.into_iter().zip(NUMBERS) {
         lab.boot(name, number, "", "machine")?;
-        let script = [by_hand::CONTAINERD, include_str!("adoption/prepare")].concat();
+        let script = by_hand::preparation(include_str!("adoption/prepare"));
         Machine::bare(name)
             .sh(&format!("bash -s {} {number} <<'SCRIPT'\n{script}SCRIPT", address(2)))?;
     }
     let orb: Value = serde_yaml::from_str(&lab.repo.desired()?)?;
-    let config = by_hand::init_config(&orb, None, json!({}));
-    let control = Machine::bare("cp");
+    let control = Machine::bare("cp1");
+    let key = control.sh("kubeadm certs certificate-key")?;
+    let config = by_hand::init_config(&orb, &key);
     control.sh(&format!(
-        "cat >/root/init.yml <<'END'\n{config}END\nkubeadm init --config /root/init.yml"
+        "cat >/root/init.yml <<'END'\n{config}END\nkubeadm init --config /root/init.yml --upload-certs"
     ))?;
-    Machine::bare("worker").sh(&control.sh("kubeadm token create --print-join-command")?)?;
+    let join = control.sh("kubeadm token create --print-join-command")?;
+    for name in &NODES[1..3] {
+        Machine::bare(name).sh(&format!("{join} --control-plane --certificate-key {key}"))?;
+    }
+    for name in &NODES[3..] {
+        Machine::bare(name).sh(&join)?;
+    }
     control.sh(&format!(
         "{KUBECTL} create deployment web --image {}:5000/busybox:1 -- sh -c 'trap exit TERM; sleep 1d & wait'
          {KUBECTL} rollout status deployment/web --timeout 150s
+         {KUBECTL} --namespace kube-system rollout status daemonset/kube-proxy --timeout 60s
          sed -i 's/^    - kube-scheduler$/&\\n    - --profiling=false/' /etc/kubernetes/manifests/kube-scheduler.yaml",
         address(2)
     ))?;
@@ -53,7 +62,7 @@ fn build_by_hand(lab: &Lab) -> Result<()> {
 }
 
 fn on_every_node(script: &str) -> Result<Vec<String>> {
-    NODES.iter().map(|(name, _)| Machine::bare(name).sh(script)).collect()
+    NODES.iter().map(|name| Machine::bare(name).sh(script)).collect()
 }
 
 fn describe(lab: &Lab) -> Result<()> {
@@ -85,9 +94,9 @@ fn unpause(lab: &Lab) -> Result<()> {
     let before = on_every_node(containers)?;
     lab.repo.push("Unpause", |orb| orb["paused"] = json!(false))?;
     lab.converge()?;
-    expect_names("the members", &lab.members()?, &["cp", "worker"])?;
+    expect_names("the members", &lab.members()?, &NODES)?;
     let programs = on_every_node("readlink /proc/$(pidof kubelet)/exe")?;
-    ensure!(programs == ["/usr/local/bin/kubelet"; 2], "the kubelets are {programs:?}");
+    ensure!(programs == ["/usr/local/bin/kubelet"; 5], "the kubelets are {programs:?}");
     ensure!(on_every_node(containers)? == before, "a container was restarted");
     Ok(())
 }
@@ -107,11 +116,11 @@ fn upgrade_the_control_plane(lab: &Lab) -> Result<()> {
         orb["cluster"]["kubernetes"] = json!("1.33.4");
         orb["pools"]["workers"]["kubernetes"] = json!("1.32.3");
     })?;
-    expect_upgraded(lab, &["cp"])
+    expect_upgraded(lab, &NODES[..3])
 }
 
 fn upgrade_the_rest(lab: &Lab) -> Result<()> {
     lab.repo
         .push("Upgrade the workers", |orb| orb["pools"]["workers"]["kubernetes"] = Value::Null)?;
-    expect_upgraded(lab, &["cp", "worker"])
+    expect_upgraded(lab, &NODES)
 }

@@ -2,11 +2,19 @@
 
 use serde_json::{Value, json};
 
-/// The first part of a host's preparation, which takes the mirror's address.
-pub const CONTAINERD: &str = include_str!("by_hand/containerd");
+use crate::harness::address;
+
+/// A host's whole preparation. It takes the mirror's address and the last number of the host's own.
+pub fn preparation(of_the_kubelet: &str) -> String {
+    [include_str!("by_hand/containerd"), of_the_kubelet, include_str!("by_hand/balancer")].concat()
+}
+
+pub fn endpoint() -> String {
+    format!("{}:8443", address(100))
+}
 
 /// The orb's own settings for `kubeadm init`, with none that Orbkeeper would add.
-pub fn init_config(orb: &Value, endpoint: Option<&str>, mut init: Value) -> String {
+pub fn init_config(orb: &Value, certificate_key: &str) -> String {
     let (settings, api) = (&orb["cluster"]["kubeadm"], "kubeadm.k8s.io/v1beta4");
     let document = |api: &str, kind: &str, mut body: Value| {
         (body["apiVersion"], body["kind"]) = (json!(api), json!(kind));
@@ -16,11 +24,10 @@ pub fn init_config(orb: &Value, endpoint: Option<&str>, mut init: Value) -> Stri
     cluster["kubernetesVersion"] = json!("v1.32.3");
     cluster["imageRepository"] = orb["artifacts"]["imageRepository"].clone();
     cluster["networking"] = json!({"podSubnet": orb["cluster"]["network"]["podCidrs"][0]});
-    if let Some(endpoint) = endpoint {
-        cluster["controlPlaneEndpoint"] = json!(endpoint);
-    }
+    cluster["controlPlaneEndpoint"] = json!(endpoint());
     // The first control plane has this address in every such cluster.
-    init["localAPIEndpoint"] = json!({"advertiseAddress": crate::harness::address(11)});
+    let first = json!({"advertiseAddress": address(11)});
+    let init = json!({"localAPIEndpoint": first, "certificateKey": certificate_key});
     let (kubelet, proxy) = (&settings["kubeletConfiguration"], &settings["kubeProxyConfiguration"]);
     [
         document(api, "InitConfiguration", init),

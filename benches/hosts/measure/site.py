@@ -33,7 +33,8 @@ class Site:
     @contextmanager
     def reconciled(self, count: int) -> Iterator[Daemon]:
         """A daemon that has nothing left to do on this many hosts."""
-        self.push()
+        if not self.lab.hosts:
+            self.push()
         with daemon.running(self.programs, self.repository, self.lab.key) as running:
             while (new := min(WAVE, count - len(self.lab.hosts))) > 0:
                 self.lab.add(new)

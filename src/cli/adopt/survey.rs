@@ -28,7 +28,7 @@ echo "settings=$(sha256sum </var/lib/kubelet/config.yaml)"
 if [ -e /etc/kubernetes/manifests/kube-apiserver.yaml ]; then
   echo "keys=$(test -e /etc/kubernetes/pki/ca.key && test -e /etc/kubernetes/pki/etcd/ca.key && echo there)"
   diff=$(kubeadm upgrade diff "$1" --context-lines 0 2>/dev/null) || echo "undiffed=yes"
-  echo "edits=$(echo "$diff" | grep '^- ' | tr -s ' \n' ' ')"
+  echo "edits=$(echo "$diff" | sed -n 's/^-  *\(- \)\{0,1\}//p' | tr -s ' \n' ' ')"
   etcd=/etc/kubernetes/manifests/etcd.yaml
   echo "etcd=$(sed -n 's/^ *- --//p' $etcd | tr '\n' ' ')"
   echo "data=$(grep -cE '^ *(path: |- --data-dir=)/var/lib/etcd$' $etcd)"

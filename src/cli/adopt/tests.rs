@@ -21,7 +21,7 @@ fn found() -> Found {
         ("keys", "there"),
         ("data", "2"),
         ("etcd", "name=cp quota-backend-bytes=8"),
-        ("edits", "- - --audit-log-maxage=9"),
+        ("edits", "--audit-log-maxage=9"),
         ("pods", "etcd.yaml kube-vip.yaml"),
     ];
     Found {
