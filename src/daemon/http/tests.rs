@@ -153,7 +153,10 @@ async fn the_page_shows_the_orb_and_keeps_text_as_text() {
 
 #[tokio::test]
 async fn the_metrics_tell_of_the_orb() {
-    let (_, text) = Server::new(|_| {}).get("/metrics").await;
+    let backed_up = |it: &mut Current| {
+        it.report.last_etcd_snapshot = Timestamp::from_second(1_700_000_000).ok();
+    };
+    let (_, text) = Server::new(backed_up).get("/metrics").await;
     for expected in [
         "orbkeeper_ready 0",
         r#"orbkeeper_status{status="blocked"} 1"#,
@@ -163,6 +166,7 @@ async fn the_metrics_tell_of_the_orb() {
         r#"orbkeeper_machine_conditions{pool="control",condition="Outdated"} 1"#,
         r#"orbkeeper_plugin_state{plugin="dns",state="ready"} 1"#,
         "orbkeeper_waits_overdue 1",
+        "orbkeeper_last_etcd_snapshot_timestamp_seconds 1700000000",
     ] {
         assert!(text.lines().any(|line| line == expected), "{expected} is not in {text}");
     }
