@@ -1,4 +1,4 @@
-//! Runs each task as a transient systemd unit, so that a lost connection does not cut it in half.
+//! Runs a task as a transient systemd unit, so that a lost connection does not cut it in half.
 
 use std::path::Path;
 use std::thread;

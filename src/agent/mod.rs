@@ -18,6 +18,7 @@ mod patience;
 mod pipe;
 mod program;
 mod restarts;
+mod rewrite;
 mod scratch;
 mod serve;
 mod state;

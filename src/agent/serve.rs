@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::kubernetes::pki;
 use super::observer::Observer;
-use super::{jobs, trial};
+use super::{jobs, tasks, trial};
 use crate::wire::{Envelope, Reply, Request};
 
 struct Server {
@@ -50,7 +50,10 @@ impl Server {
                 self.observer.await_change(&known, Duration::from_secs(seconds))?;
                 Ok(Reply::Done)
             }
-            Request::Run { claim, task } => jobs::run(&self.agent, claim, *task),
+            Request::Run { claim, task } => match tasks::carry_out_if_brief(&claim, &task)? {
+                true => Ok(Reply::Done),
+                false => jobs::run(&self.agent, claim, *task),
+            },
             Request::Pki => pki::shared().map(Reply::Pki),
             Request::Credentials(request) => pki::credentials(&request).map(Reply::Credentials),
             Request::Reach(address) => Ok(Reply::Reached(trial::reaches(address))),

@@ -2,12 +2,12 @@
 
 use anyhow::{Result, ensure};
 
-use super::host::boot;
+use super::host::{boot, files};
 use super::kubernetes::{self, adopt, binaries, certificates, control_plane};
 use super::kubernetes::{kubeadm, kubelet, reset, restore, stage};
 use super::state::State;
-use super::{apply, claim, lock, trial, upkeep};
-use crate::wire::{Claim, HostSpec, Membership, Task};
+use super::{apply, claim, lock, rewrite, trial, upkeep};
+use crate::wire::{Claim, HostSpec, Membership, Section, Task};
 
 pub const REBOOT: &str = "reboot";
 
@@ -46,12 +46,7 @@ pub fn carry_out(claim: Claim, task: Task) -> Result<()> {
     };
     state.claim = Some(claim::admit(state.claim.as_ref(), claim, standing)?);
     state.save()?;
-    ensure!(name(&task) == REBOOT || !boot::is_ending()?, "the host is busy with {REBOOT}");
-    ensure!(
-        name(&task) == trial::NAME || !trial::is_on()?,
-        "the host is busy with {}",
-        trial::NAME
-    );
+    require_free(&task)?;
     task.needs().map_or(Ok(()), |needed| require(membership, needed))?;
 
     match task {
@@ -84,6 +79,29 @@ pub fn carry_out(claim: Claim, task: Task) -> Result<()> {
         Task::Reset => reset::reset(state),
         Task::Release => release(state),
     }
+}
+
+/// Spares a job for a task that runs no program, and whose unfinished part would only be drift.
+/// False if it is another kind, and nothing was done.
+pub fn carry_out_if_brief(claim: &Claim, task: &Task) -> Result<bool> {
+    let Task::Apply { section: section @ Section::System, spec } = task else { return Ok(false) };
+    let _lock = lock::take(name(task))?;
+    let mut state = State::load()?;
+    let membership = kubernetes::membership(&state)?;
+    let Some(last) = state.sections.get_mut(section) else { return Ok(false) };
+    let Some(changed) = rewrite::sufficient_files(last, spec) else { return Ok(false) };
+    state.claim = Some(claim::admit(state.claim.as_ref(), claim.clone(), membership)?);
+    require_free(task)?;
+    changed.iter().try_for_each(files::write)?;
+    last.spec = spec.clone();
+    state.save().map(|()| true)
+}
+
+/// These two go on after their jobs have ended.
+fn require_free(task: &Task) -> Result<()> {
+    ensure!(name(task) == REBOOT || !boot::is_ending()?, "the host is busy with {REBOOT}");
+    ensure!(name(task) == trial::NAME || !trial::is_on()?, "the host is busy with {}", trial::NAME);
+    Ok(())
 }
 
 fn require(membership: Membership, needed: Membership) -> Result<()> {

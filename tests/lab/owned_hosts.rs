@@ -47,6 +47,7 @@ fn hosts_are_guarded_balanced_and_kept_as_declared() -> Result<()> {
                 firewall::new_rules_disturb_nothing,
             ),
             ("drift is repaired in time, and reported", drift::is_repaired_and_reported),
+            ("new content for a plain file takes no job", a_file_is_rewritten),
             (
                 "the address leaves a dead holder in time",
                 balancers::the_address_outlives_its_holder,
@@ -154,4 +155,19 @@ fn the_addresses_are_used(lab: &Lab) -> Result<()> {
         })?;
     }
     Ok(())
+}
+
+fn a_file_is_rewritten(lab: &Lab) -> Result<()> {
+    let host = Machine::bare("w2");
+    let jobs = || host.sh("journalctl --quiet | grep -c 'Started .*Orbkeeper: apply'");
+    let before = jobs()?;
+    lab.repo.push("Greet", |orb| orb["host"]["files"]["/etc/motd"]["content"] = json!("Hello"))?;
+    lab.converge()?;
+    ensure!(host.sh("cat /etc/motd")? == "Hello", "the file is as it was");
+    ensure!(jobs()? == before, "a job was started");
+
+    host.sh("rm /etc/motd")?;
+    lab.within(30, "a job has put the new content back", || {
+        Ok(host.sh("cat /etc/motd")? == "Hello" && jobs()? != before)
+    })
 }

@@ -65,12 +65,21 @@ pub fn drift(file: &File) -> Option<String> {
 
 /// Saves what is needed to finish or undo a change, before it is made.
 fn announce(state: &mut State, path: &str) -> Result<()> {
-    state.daemon_reload |= path.contains("/systemd/system/");
+    state.daemon_reload |= is_systemds(path);
     state.trust_update |= path.starts_with(TRUST_FOLDER);
     state.save()
 }
 
-fn write(file: &File) -> Result<()> {
+/// Whether writing it is all that it takes, with no program to run before or after.
+pub fn stands_alone(file: &File) -> bool {
+    file.check.is_none() && !is_systemds(&file.path) && !file.path.starts_with(TRUST_FOLDER)
+}
+
+fn is_systemds(path: &str) -> bool {
+    path.contains("/systemd/system/")
+}
+
+pub fn write(file: &File) -> Result<()> {
     let draft = Draft::new(Path::new(&file.path), file.content.as_bytes(), file.mode)?;
     if let Some(checker) = file.check {
         let (program, flag) = match checker {
