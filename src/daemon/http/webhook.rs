@@ -19,7 +19,7 @@ pub(super) const LARGEST_BODY: u64 = 5 << 20;
 /// Our own pushes are delivered too, and must not make a person's push wait.
 pub(super) const PROMPT_FETCHES: u32 = 10;
 /// The pace after those. Deliveries in between share a fetch: forges turn off a hook that is refused.
-pub(super) const FETCH_INTERVAL: Duration = Duration::from_secs(2);
+pub(super) const FETCH_INTERVAL: Duration = Duration::from_secs(1);
 /// After this many wrong deliveries, one more is looked at every `FORGIVENESS`.
 pub(super) const MOST_FAILURES: u32 = 20;
 pub(super) const FORGIVENESS: Duration = Duration::from_secs(3);
