@@ -100,18 +100,20 @@ fn upgrade_node(lab: &Lab, host: Host) -> Result<()> {
         true => ssh.run(host, AWAIT_API_SERVER).map(drop),
         false => Ok(()),
     };
+    // An API server that is restarting refuses some requests, and a person would ask again.
+    let kubectl = |line: &str| lab.within(300, line, || lab.kubectl(line).map(|_| true));
     let ignored = "--ignore-preflight-errors=CoreDNSUnsupportedPlugins,CoreDNSMigration";
     let verb = if host == FIRST { format!("apply -y v{NEW} {ignored}") } else { "node".into() };
     ssh.run(host, &format!("kubeadm upgrade {verb} --skip-phases=addon/coredns"))?;
     await_api_server()?;
-    lab.kubectl(&format!("drain {name} --ignore-daemonsets --timeout=120s"))?;
+    kubectl(&format!("drain {name} --ignore-daemonsets --timeout=120s"))?;
     ssh.run(host, ACTIVATE)?;
     let has_release = format!("jsonpath={{.status.nodeInfo.kubeletVersion}}=v{NEW}");
     for condition in [&has_release, "condition=Ready"] {
-        lab.kubectl(&format!("wait --for={condition} node/{name} --timeout=180s"))?;
+        kubectl(&format!("wait --for={condition} node/{name} --timeout=180s"))?;
     }
     await_api_server()?;
-    lab.kubectl(&format!("uncordon {name}")).map(drop)
+    kubectl(&format!("uncordon {name}"))
 }
 
 fn add_worker(lab: &Lab) -> Result<()> {
